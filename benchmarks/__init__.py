@@ -1,0 +1,1 @@
+"""Measurements of speed and accuracy, beside peers. Run as `python -m benchmarks.NAME`."""

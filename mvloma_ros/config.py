@@ -1,0 +1,126 @@
+"""Every setting, written once. ROS parameters, command-line flags and YAML derive from here."""
+
+from collections.abc import Mapping
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Annotated, Any, Literal, TypeVar
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from mvloma_ros.errors import InputError
+from mvloma_ros.models.architecture import Architecture
+
+
+class Schema(BaseModel):
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", use_attribute_docstrings=True, allow_inf_nan=False
+    )
+
+
+class RuntimeSettings(Schema):
+    device: str = "auto"
+    """auto (CUDA if there is one), cpu, cuda or cuda:N."""
+    precision: Literal["auto", "bf16", "fp32"] = "auto"
+    """auto is bf16 where the hardware computes in it, else fp32."""
+    backbone_weights: str = ""
+    """A copy of the backbone's model.safetensors, for a machine without internet."""
+
+
+class MatcherSettings(RuntimeSettings):
+    model: str = "mvloma-s"
+    """mvloma-s, mvloma-xs (no download), or a model that `mvloma train` wrote."""
+    max_keypoints: int = Field(1024, ge=16, le=8192)
+    """Keypoints a keyframe."""
+    max_size: int = Field(1024, ge=64, le=4096)
+    """A larger image is shrunk to this long side, the working size, before matching."""
+    min_confidence: float = Field(0.1, ge=0, lt=1)
+    """Matches less confident than this are dropped."""
+
+
+class PoseSettings(Schema):
+    inlier_threshold: float = Field(1.5, gt=0, le=20)
+    """The largest epipolar error of an inlier, in pixels at the working size."""
+    min_inliers: int = Field(15, ge=8, le=8192)
+    """An edge with fewer inliers has failed."""
+    refine: bool = True
+    """Refine all of a star's edges together. Off, each edge is on its own, at unit scale."""
+
+
+class WindowSettings(Schema):
+    window: int = Field(8, ge=2, le=64)
+    """Views in a star: the new keyframe and the ones before it."""
+    keyframe_motion: float = Field(0.05, ge=0, le=1)
+    """The image motion that makes a keyframe, as a share of the diagonal. 0 takes every frame."""
+
+
+class Settings(WindowSettings, PoseSettings, MatcherSettings):
+    """The front end's settings, the same live and in replay."""
+
+    rectified: Literal["auto", "yes", "no"] = "auto"
+    """Whether images are rectified, so that P applies and not K and D. auto: if the image topic's
+    name has `rect` in it."""
+
+
+class NodeSettings(Settings):
+    reliability: Literal["auto", "reliable", "best_effort"] = "auto"
+    """QoS of the subscriptions. auto follows the publisher."""
+    depth: bool = False
+    """Subscribe to a depth image, registered to the camera's, and publish metric edges."""
+
+
+class TrainingSettings(RuntimeSettings):
+    """The defaults suit a CPU. config/ has the recipes of the shipped models."""
+
+    architecture: Architecture = Architecture()
+    init: str = ""
+    """A model to start from, by name or path. Empty starts from scratch."""
+    textures: Path | None = None
+    """A folder of photographs, as `mvloma textures` writes. Without one, textures are drawn."""
+    tiles: int = Field(1000, ge=1, le=6000)
+    """How many 512x512 textures to make."""
+    steps: int = Field(20000, ge=1)
+    """The length of the run."""
+    minutes: float = Field(1e6, gt=0)
+    """Save and stop after this long. The same command then resumes."""
+    images: int = Field(6, ge=2, le=1024)
+    """Images a step, split into stars of equal size."""
+    views: tuple[Annotated[int, Field(ge=2, le=64)], ...] = Field((2, 3, 6), min_length=1)
+    """Star sizes to draw from. Divisors of `images` keep every step the same size."""
+    width: int = Field(384, ge=64, le=2048, multiple_of=16)
+    """Width of a rendered image."""
+    height: int = Field(288, ge=64, le=2048, multiple_of=16)
+    """Height of a rendered image."""
+    keypoints: int = Field(384, ge=16, le=4096)
+    """Keypoints an image."""
+    learning_rate: float = Field(2e-3, gt=0, le=1)
+    """The peak learning rate."""
+    decay: float = Field(0.6, ge=0, le=1)
+    """The last share of the run, over which the learning rate falls to zero."""
+    ema: float = Field(0.999, ge=0, lt=1)
+    """Decay of the moving average of the weights, which is what gets saved as the model."""
+    visibility_filter: bool = True
+    """Keep a positive only if it is not occluded in the neighbour."""
+    negative_weight: float = Field(1.0, ge=0)
+    """Weight of the loss on accepted matches that are off the epipolar line."""
+    compile: bool = True
+    """Compile the renderer, which needs a C++ compiler."""
+    seed: int = Field(0, ge=0, lt=2**31)
+    """Seed of the weights, textures and scenes."""
+
+
+AnySchema = TypeVar("AnySchema", bound=Schema)
+
+
+def parse_settings(schema: type[AnySchema], values: Mapping[str, Any]) -> AnySchema:
+    """Validate `values`, turning the first problem into one line."""
+    try:
+        return schema.model_validate(values)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        name = ".".join(map(str, problem["loc"]))
+        if problem["type"] != "extra_forbidden":
+            raise InputError(f"setting {name}={problem['input']!r}: {problem['msg']}") from None
+        known = list(schema.model_fields)
+        guesses = get_close_matches(name, known, n=1)
+        advice = f"did you mean '{guesses[0]}'?" if guesses else f"use {', '.join(known)}"
+        raise InputError(f"unknown setting '{name}'; {advice}") from None

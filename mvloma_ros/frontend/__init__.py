@@ -1,0 +1,1 @@
+"""Frames in, stars of edges out."""

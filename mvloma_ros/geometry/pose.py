@@ -1,0 +1,61 @@
+"""Rigid transforms. One named `a_from_b` maps points of frame b into frame a."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy.spatial.transform import Rotation
+
+Array = NDArray[np.float64]
+Mask = NDArray[np.bool_]
+
+
+@dataclass(frozen=True)
+class Pose:
+    """X_a = rotation @ X_b + translation."""
+
+    rotation: Array
+    translation: Array
+
+    @classmethod
+    def identity(cls) -> "Pose":
+        return cls(np.eye(3), np.zeros(3))
+
+    @classmethod
+    def from_quat_xyzw(cls, quat_xyzw: ArrayLike, translation: ArrayLike) -> "Pose":
+        return cls(Rotation.from_quat(quat_xyzw).as_matrix(), np.asarray(translation, np.float64))
+
+    @property
+    def quat_xyzw(self) -> Array:
+        return Rotation.from_matrix(self.rotation).as_quat(canonical=True)
+
+    def inverse(self) -> "Pose":
+        return Pose(self.rotation.T, -self.rotation.T @ self.translation)
+
+    def scaled(self, factor: float) -> "Pose":
+        return Pose(self.rotation, self.translation * factor)
+
+    def __matmul__(self, other: "Pose") -> "Pose":
+        return Pose(
+            self.rotation @ other.rotation, self.rotation @ other.translation + self.translation
+        )
+
+    def rotation_angle_to(self, other: "Pose") -> float:
+        """In degrees."""
+        chord = np.linalg.norm(self.rotation - other.rotation) / 8**0.5
+        return float(np.degrees(2 * np.arcsin(min(chord, 1.0))))
+
+    def direction_angle_to(self, other: "Pose") -> float:
+        """Between the translations, in degrees, sign counted; 180 if either is zero."""
+        if not (self.translation.any() and other.translation.any()):
+            return 180.0
+        return float(angles_between(self.translation, other.translation))
+
+    def angle_to(self, other: "Pose") -> float:
+        """The larger of the two angles, in degrees."""
+        return max(self.rotation_angle_to(other), self.direction_angle_to(other))
+
+
+def angles_between(a: Array, b: Array) -> Array:
+    """Vectors [..., 3] of any length -> degrees."""
+    return np.degrees(np.arctan2(np.linalg.norm(np.cross(a, b), axis=-1), (a * b).sum(-1)))

@@ -1,0 +1,1 @@
+"""Images, calibration, bags, sequence folders and result files."""

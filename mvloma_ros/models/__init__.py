@@ -1,0 +1,1 @@
+"""The networks. They need torch, NumPy and safetensors, and neither ROS nor PoseLib."""

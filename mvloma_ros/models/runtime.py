@@ -1,0 +1,46 @@
+"""Choosing where, and in which number format, the networks run."""
+
+from dataclasses import dataclass
+
+import torch
+
+from mvloma_ros.errors import InputError
+
+
+@dataclass(frozen=True)
+class Runtime:
+    device: torch.device
+    dtype: torch.dtype
+
+    def __str__(self) -> str:
+        where = str(self.device)
+        if self.device.type == "cuda":
+            where += f" ({torch.cuda.get_device_name(self.device)})"
+        return f"{where} in {'bf16' if self.dtype == torch.bfloat16 else 'fp32'}"
+
+
+def choose_runtime(device: str = "auto", precision: str = "auto") -> Runtime:
+    """CUDA if there is one, else the CPU; bf16 only where the hardware computes in it."""
+    gpus = [f"cuda:{index}" for index in range(torch.cuda.device_count())]
+    available = ["cpu", "cuda", *gpus] if torch.cuda.is_available() else ["cpu"]
+    if device == "auto":
+        device = "cuda" if "cuda" in available else "cpu"
+    if device not in available:
+        raise InputError(f"device '{device}' is not available; use auto, {', '.join(available)}")
+    chosen = torch.device(device)
+    if precision == "auto":
+        precision = "bf16" if _has_native_bf16(chosen) else "fp32"
+    if precision not in ("bf16", "fp32"):
+        raise InputError(f"precision '{precision}' is unknown; use auto, bf16 or fp32")
+    return Runtime(chosen, torch.bfloat16 if precision == "bf16" else torch.float32)
+
+
+def _has_native_bf16(device: torch.device) -> bool:
+    if device.type == "cuda":
+        return torch.cuda.get_device_capability(device)[0] >= 8
+    return bool(torch.cpu._is_avx512_bf16_supported())
+
+
+def block_elements(device: torch.device) -> int:
+    """How large a temporary tensor may be: within a CPU's cache, or a small share of a GPU."""
+    return 2**20 if device.type == "cpu" else 2**24

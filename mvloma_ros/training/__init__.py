@@ -1,0 +1,1 @@
+"""Rendered scenes, their ground truth, the losses and the training loop."""
