@@ -48,7 +48,9 @@ class Matcher(nn.Module):
 
     def tokens(self, descriptors: Tensor, positions: Tensor) -> Tensor:
         """[B, V, K, D] -> the same."""
-        views = zip(descriptors.flatten(0, 1).split(8), positions.flatten(0, 1).split(8), strict=True)
+        views = zip(
+            descriptors.flatten(0, 1).split(8), positions.flatten(0, 1).split(8), strict=True
+        )
         prepared = torch.cat([self.transformer.prepare(*view) for view in views])
         return self.transformer(prepared.view_as(descriptors), positions)
 
@@ -113,7 +115,9 @@ def check_model(model: str, backbone_weights: str, runtime: Runtime) -> None:
     for precision, least in ("fp32", 0.97), ("auto", 0.8):
         matcher = load(device=str(runtime.device), precision=precision)
         found = landings(matcher)
-        gaps = [np.linalg.norm(found[key] - expected[key]) for key in found.keys() & expected.keys()]
+        gaps = [
+            np.linalg.norm(found[key] - expected[key]) for key in found.keys() & expected.keys()
+        ]
         print(
             f"{model}, {matcher.runtime}: {len(gaps)} of the CPU's {len(expected)} matches, "
             f"a median of {np.median(gaps):.3f} px apart"
@@ -130,7 +134,10 @@ def cost_table(runtime: Runtime, views: int, keypoints: int, compiled: bool) -> 
     source, device = Matcher(PAPER), runtime.device
     descriptors = torch.randn(views, keypoints, PAPER.width, device=device, dtype=runtime.dtype)
     positions = torch.rand(views, keypoints, 2, device=device) * 2 - 1
-    rows = [("pairwise loop", Matcher.pairwise_loop, False, False), ("star", Matcher.star, True, False)]
+    rows = [
+        ("pairwise loop", Matcher.pairwise_loop, False, False),
+        ("star", Matcher.star, True, False),
+    ]
     if compiled:
         rows.append(("star, compiled", Matcher.star, True, True))
         rows.append(("pairwise batch, compiled", Matcher.pairwise_batch, True, True))

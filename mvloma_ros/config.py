@@ -56,9 +56,9 @@ class WindowSettings(Schema):
 class Settings(WindowSettings, PoseSettings, MatcherSettings):
     """The front end's settings, the same live and in replay."""
 
-    rectified: Literal["auto", "yes", "no"] = "auto"
-    """Whether images are rectified, so that P applies and not K and D. auto: if the image topic's
-    name has `rect` in it."""
+    image_type: Literal["auto", "raw", "rectified"] = "auto"
+    """raw uses the calibration's K and D, rectified its P. auto: rectified if the image topic has
+    the word `rect` in its name."""
 
 
 class NodeSettings(Settings):
@@ -118,9 +118,13 @@ def parse_settings(schema: type[AnySchema], values: Mapping[str, Any]) -> AnySch
     except ValidationError as error:
         problem = error.errors()[0]
         name = ".".join(map(str, problem["loc"]))
-        if problem["type"] != "extra_forbidden":
-            raise InputError(f"setting {name}={problem['input']!r}: {problem['msg']}") from None
-        known = list(schema.model_fields)
-        guesses = get_close_matches(name, known, n=1)
-        advice = f"did you mean '{guesses[0]}'?" if guesses else f"use {', '.join(known)}"
-        raise InputError(f"unknown setting '{name}'; {advice}") from None
+        if problem["type"] in ("extra_forbidden", "unexpected_keyword_argument"):
+            raise InputError(unknown_setting(schema, name)) from None
+        raise InputError(f"setting {name}={problem['input']!r}: {problem['msg']}") from None
+
+
+def unknown_setting(schema: type[Schema], name: str) -> str:
+    known = list(schema.model_fields)
+    guesses = get_close_matches(name, known, n=1, cutoff=0.7)
+    advice = f"did you mean '{guesses[0]}'?" if guesses else f"use {', '.join(known)}"
+    return f"unknown setting '{name}'; {advice}"

@@ -151,7 +151,9 @@ class _Problem:
         self.whiten = np.concatenate([edge.whiten for edge in edges]).transpose(1, 2, 0).copy()
 
     def evaluate(self, rotations: Array, translations: Array, inverse_depths: Array) -> _State:
-        turned = np.hstack([r @ self.center[:, s] for r, s in zip(rotations, self.spans, strict=True)])
+        turned = np.hstack(
+            [r @ self.center[:, s] for r, s in zip(rotations, self.spans, strict=True)]
+        )
         points = turned + np.repeat(translations.T, self.counts, 1) * inverse_depths[self.tracks]
         points[2] = np.maximum(points[2], 1e-6)
         gap = points[:2] / points[2] - self.seen
@@ -159,8 +161,12 @@ class _Problem:
         squared = errors[0] ** 2 + errors[1] ** 2
         cost = robust_cost(squared)
         if self.measured is not None:
-            cost += robust_cost(self.measured.information * (inverse_depths - self.measured.inverse) ** 2)
-        return _State(rotations, translations, inverse_depths, turned, points, errors, squared, cost)
+            cost += robust_cost(
+                self.measured.information * (inverse_depths - self.measured.inverse) ** 2
+            )
+        return _State(
+            rotations, translations, inverse_depths, turned, points, errors, squared, cost
+        )
 
     def linearise(self, state: _State) -> _System:
         edges, tracks = len(self.spans), len(state.inverse_depths)
@@ -172,7 +178,9 @@ class _Problem:
         x, y, z = state.turned
         tx, ty, tz = np.repeat(state.translations.T, self.counts, 1)
         rho = state.inverse_depths[self.tracks]
-        by_pose = np.stack([dx * rho, dy * rho, dz * rho, y * dz - z * dy, z * dx - x * dz, x * dy - y * dx], 1)
+        by_pose = np.stack(
+            [dx * rho, dy * rho, dz * rho, y * dz - z * dy, z * dx - x * dz, x * dy - y * dx], 1
+        )
         by_depth, errors = dx * tx + dy * ty + dz * tz, state.errors * root
 
         steepness = (by_depth**2).sum(0)
@@ -200,4 +208,6 @@ class _Problem:
             growth = np.pad(state.translations, [(0, 0), (0, 3)]).ravel()
             gauge = pose_block @ growth
             pose_block += np.outer(gauge, gauge) / (growth @ gauge + 1e-12)
-        return _System(pose_block, coupling, depth_block, pose_gradient, depth_gradient * free, noise)
+        return _System(
+            pose_block, coupling, depth_block, pose_gradient, depth_gradient * free, noise
+        )

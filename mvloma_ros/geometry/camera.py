@@ -37,7 +37,9 @@ class Camera:
             raise InputError(f"unknown distortion model '{self.model}'; use {', '.join(_TERMS)}")
         if self.distortion and len(self.distortion) not in _TERMS[self.model]:
             counts = " or ".join(map(str, _TERMS[self.model]))
-            raise InputError(f"{self.model} takes {counts} coefficients, not {len(self.distortion)}")
+            raise InputError(
+                f"{self.model} takes {counts} coefficients, not {len(self.distortion)}"
+            )
 
     @property
     def matrix(self) -> Array:
@@ -70,7 +72,9 @@ class Camera:
         if self.model == "equidistant":
             plane = cv2.fisheye.undistortPoints(pixels[None], self.matrix, terms)
         else:
-            plane = _undistort(pixels[None], self.matrix, terms, R=None, P=None, criteria=_CONVERGED)
+            plane = _undistort(
+                pixels[None], self.matrix, terms, R=None, P=None, criteria=_CONVERGED
+            )
         rays[:, :2] = plane.reshape(-1, 2)
         rays[~(np.abs(self.project(rays) - pixels).max(1) < 0.05)] = np.nan
         return rays

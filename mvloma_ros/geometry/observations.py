@@ -57,7 +57,9 @@ class Observations:
 
     def errors(self, points: Array) -> Array:
         """Points [M, 3] of the neighbour's frame -> their reprojection errors [M, 2], in sigmas."""
-        return self._whitened(points[:, :2] / np.maximum(points[:, 2:], 1e-6) - self.neighbor[:, :2])
+        return self._whitened(
+            points[:, :2] / np.maximum(points[:, 2:], 1e-6) - self.neighbor[:, :2]
+        )
 
     def triangulate(self, pose: Pose) -> tuple[Array, Array]:
         """Each match's best inverse depth in the centre, and the information of it: [M] each."""
@@ -74,7 +76,9 @@ class Observations:
         """[M] in sigmas squared. By default each point takes its best place in front of the centre."""
         if inverse_depth is None:
             inverse_depth = self.triangulate(pose)[0].clip(min=0)
-        errors = self.errors(self.center @ pose.rotation.T + inverse_depth[:, None] * pose.translation)
+        errors = self.errors(
+            self.center @ pose.rotation.T + inverse_depth[:, None] * pose.translation
+        )
         return np.einsum("mi,mi->m", errors, errors)
 
     def _whitened(self, change: Array) -> Array:

@@ -51,12 +51,22 @@ def estimate_star(
         best = structures[0].adjustment
         known = well_known(best.depths)
         # A monocular star's unit is the median depth of its points.
-        unit = float(np.median(best.depths.inverse[known])) if scale is Scale.STAR and known.any() else 1
+        unit = (
+            float(np.median(best.depths.inverse[known]))
+            if scale is Scale.STAR and known.any()
+            else 1
+        )
         inverse_depths[known] = best.depths.inverse[known] / unit
         for slot, index in enumerate(structures[0].members):
             pose = best.poses[slot]
             estimate = judge(
-                edges[index], pose, best.squared_errors[slot], best.covariances[slot], scale, unit, settings
+                edges[index],
+                pose,
+                best.squared_errors[slot],
+                best.covariances[slot],
+                scale,
+                unit,
+                settings,
             )
             rivals = [_pose_in(rival, index) for rival in structures[1:]]
             if _has_rival(edges[index], views[index], pose, rivals):
@@ -115,5 +125,7 @@ def _alone(edge: Observations, view: TwoView, settings: PoseSettings) -> Estimat
     fit = adjust_alone(edge, view.poses[0])
     pose = fit.poses[0]
     unit = 1 / float(np.linalg.norm(pose.translation))
-    estimate = judge(edge, pose, fit.squared_errors[0], fit.covariances[0], Scale.UNIT, unit, settings)
+    estimate = judge(
+        edge, pose, fit.squared_errors[0], fit.covariances[0], Scale.UNIT, unit, settings
+    )
     return _in_doubt(estimate) if len(view.poses) > 1 else estimate

@@ -68,7 +68,9 @@ def build_structure(
         return None
     adjustment = adjust([edges[i] for i in poses], list(poses.values()), depths.inverse, measured)
     left_out = sum(len(edges[i]) for i in offered if i not in poses)
-    return Structure(list(poses), adjustment, adjustment.cost + robust_cost(np.full(left_out, np.inf)))
+    return Structure(
+        list(poses), adjustment, adjustment.cost + robust_cost(np.full(left_out, np.inf))
+    )
 
 
 def _disagreement(edge: Observations, pose: Pose, depths: Depths) -> Array:
@@ -91,7 +93,9 @@ def _fuse(depths: Depths, edge: Observations, pose: Pose) -> Depths:
     return fused
 
 
-def _place(edge: Observations, view: TwoView, depths: Depths, settings: PoseSettings) -> Pose | None:
+def _place(
+    edge: Observations, view: TwoView, depths: Depths, settings: PoseSettings
+) -> Pose | None:
     """The edge's own pose at the structure's scale or, where that fits badly, the pose from PnP."""
     shared = well_known(depths)[edge.tracks]
     if shared.sum() < _MIN_SHARED:
@@ -107,7 +111,9 @@ def _place(edge: Observations, view: TwoView, depths: Depths, settings: PoseSett
     if len(candidates) != 1 or (errors[0][shared] < _AGREEMENT / 2).mean() < 0.75:
         points = edge.center[shared] / inverse[shared, None]
         threshold = 3 * settings.inlier_threshold
-        candidates.append(ransac.absolute_pose(points, edge.neighbor[shared], edge.focal, threshold))
+        candidates.append(
+            ransac.absolute_pose(points, edge.neighbor[shared], edge.focal, threshold)
+        )
         errors.append(_disagreement(edge, candidates[-1], depths))
     best = int(np.argmin([robust_cost(error) for error in errors]))
     agreeing = (errors[best][shared] < _AGREEMENT).sum()

@@ -55,7 +55,9 @@ def _rotation_only(edge: Observations, pose: Pose, inliers: Mask, of_rotation: A
     covariance = UNKNOWN_VARIANCE * np.eye(6)
     covariance[3:, 3:] = of_rotation
     turn, parallax = pose.scaled(0), _parallax(edge, pose, inliers)
-    return Estimate(Status.ROTATION_ONLY, Scale.UNIT, turn, edge.expand(inliers), covariance, parallax)
+    return Estimate(
+        Status.ROTATION_ONLY, Scale.UNIT, turn, edge.expand(inliers), covariance, parallax
+    )
 
 
 def _degrees(covariance: Array) -> float:

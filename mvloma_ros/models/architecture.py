@@ -10,7 +10,10 @@ from mvloma_ros.errors import InputError
 class Architecture:
     """The defaults are those of `mvloma-s`."""
 
-    __pydantic_config__: ClassVar[dict[str, Any]] = {"extra": "forbid"}
+    __pydantic_config__: ClassVar[dict[str, Any]] = {
+        "extra": "forbid",
+        "use_attribute_docstrings": True,
+    }
 
     backbone: Literal["dinov2-small", "none"] = "dinov2-small"
     """The frozen backbone."""

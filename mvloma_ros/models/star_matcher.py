@@ -110,7 +110,9 @@ class StarMatcher:
         """One `Matches` for each neighbour, in order. Views may differ in size."""
         views = [v if isinstance(v, Features) else self.extract(v) for v in (center, *neighbors)]
         usable = [view for view in views[1:] if len(view) and len(views[0])]
-        found = iter(self._place(views[0], usable, self._assign([views[0], *usable])) if usable else ())
+        found = iter(
+            self._place(views[0], usable, self._assign([views[0], *usable])) if usable else ()
+        )
         return [next(found) if len(view) and usable else Matches.empty() for view in views[1:]]
 
     def _working_image(self, image: Image) -> Tensor:
@@ -150,7 +152,9 @@ class StarMatcher:
         )
         return self.network.assignment.assign(tokens[0], valid)
 
-    def _place(self, center: Features, neighbors: list[Features], best: Assignment) -> list[Matches]:
+    def _place(
+        self, center: Features, neighbors: list[Features], best: Assignment
+    ) -> list[Matches]:
         """Keep the confident matches, and find each one's sub-pixel position in the neighbour."""
         edge, neighbor_index = (best.confidence > self.min_confidence).nonzero().unbind(1)
         center_index = best.center_index[edge, neighbor_index]

@@ -55,6 +55,8 @@ class SelfBlock(nn.Module):
         super().__init__()
         self.heads = size.heads
         self.qkv = nn.Linear(size.width, 3 * size.heads * size.head_width)
+        # Equal queries and keys, once rotated, make a keypoint start by attending to those nearby.
+        nn.init.constant_(self.qkv.bias[: 2 * size.heads * size.head_width], 1.0)
         self.update = Update(size.width, size.heads * size.head_width)
 
     def forward(self, tokens: Tensor, rotation: Rotation, valid: Tensor | None) -> Tensor:

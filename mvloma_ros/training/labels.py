@@ -54,7 +54,10 @@ def label_star(batch: StarBatch, keypoints: Tensor, visibility_filter: bool = Tr
     def center(values: Tensor) -> Tensor:
         return values[:, :1].expand(-1, edges, *values.shape[2:])
 
-    rotation, position = batch.world_from_camera[..., :3, :3], batch.world_from_camera[..., None, :3, 3]
+    rotation, position = (
+        batch.world_from_camera[..., :3, :3],
+        batch.world_from_camera[..., None, :3, 3],
+    )
     focal, principal = batch.intrinsics[:, :, None].chunk(2, dim=-1)
     rays = F.pad((keypoints - principal) / focal, (0, 1), value=1.0) @ rotation.mT
     inverse_depth = _read_depth(batch.inverse_depth, keypoints)[1]

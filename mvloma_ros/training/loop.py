@@ -46,13 +46,17 @@ class Trainer:
         if (folder / "checkpoint.pt").exists():
             self._resume()
         elif folder.is_file() or (folder.is_dir() and any(folder.iterdir())):
-            raise InputError(f"{folder} is neither empty nor a training run; choose another --output")
+            raise InputError(
+                f"{folder} is neither empty nor a training run; choose another --output"
+            )
         elif settings.init:
             _copy_fitting_weights(load_network(settings.init), self.network)
         backbone = None
         if size.backbone != "none":
             weights = Path(settings.backbone_weights) if settings.backbone_weights else None
-            backbone = load_backbone(size.backbone_layers, size.backbone_tokens, weights)
+            # Patches as large, in pixels, as they will be in a VGA image.
+            tokens = size.backbone_tokens * settings.width * settings.height // (640 * 480)
+            backbone = load_backbone(size.backbone_layers, tokens, weights)
             backbone.to(device, self.runtime.dtype)
         self.objective = Objective(
             backbone,
@@ -84,7 +88,9 @@ class Trainer:
                 recent.clear()
                 plans.set_postfix({name: means[name] for name in ("glue", "precision", "error")})
                 with (self.folder / "log.jsonl").open("a") as log:
-                    print(json.dumps({"step": self.step, "seconds": now - started} | means), file=log)
+                    print(
+                        json.dumps({"step": self.step, "seconds": now - started} | means), file=log
+                    )
             if last or now - saved > _SAVE_SECONDS:
                 self.save()
                 saved = now
@@ -150,7 +156,9 @@ class Trainer:
             state = torch.load(path, self.runtime.device, weights_only=True)
             version = state["version"]
         except Exception as error:
-            raise InputError(f"{path} is not a whole checkpoint; choose another --output") from error
+            raise InputError(
+                f"{path} is not a whole checkpoint; choose another --output"
+            ) from error
         if version != CHECKPOINT_VERSION:
             raise InputError(f"{path} has checkpoint format {version}; upgrade mvloma_ros")
         before = TrainingSettings.model_validate(state["settings"])

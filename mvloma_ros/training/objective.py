@@ -59,7 +59,9 @@ class Objective:
         labels = label_star(batch, keypoints, self.visibility_filter)
 
         with mixed:
-            tokens, positions = (t.unflatten(0, star) for t in (described.tokens, described.positions))
+            tokens, positions = (
+                t.unflatten(0, star) for t in (described.tokens, described.positions)
+            )
             stages = [described.descriptors.unflatten(0, star)]
             stages += (torch.cat(g, 1) for g in network.transformer.layers(tokens, positions, None))
             heads = [network.assignment(stage) for stage in stages]

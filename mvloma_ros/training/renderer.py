@@ -78,7 +78,10 @@ class Renderer:
         """Brightness, near 0..1, and inverse depth: [N, 1, H, W] each. `samples` is per axis."""
         device = self._texels.device
         focal = shots.focal[:, None, None] * width * samples
-        x, y = (torch.arange(n * samples, device=device) - (n * samples - 1) / 2 for n in (width, height))
+        x, y = (
+            torch.arange(n * samples, device=device) - (n * samples - 1) / 2
+            for n in (width, height)
+        )
         x, y = x / focal, y[:, None] / focal
         room, *others = shots.solids.permute(1, 2, 0)[..., None, None].contiguous()
         indices = torch.arange(SOLIDS, device=device, dtype=torch.int32)
@@ -107,7 +110,9 @@ def _slab(solid: Sequence[Tensor], x: Tensor, y: Tensor) -> tuple[Tensor, Tensor
         middle, reach = -eye * inverse, inverse.abs()
         enter.append(middle - reach)
         leave.append(middle + reach)
-    return enter[0].maximum(enter[1]).maximum(enter[2]), leave[0].minimum(leave[1]).minimum(leave[2])
+    return enter[0].maximum(enter[1]).maximum(enter[2]), leave[0].minimum(leave[1]).minimum(
+        leave[2]
+    )
 
 
 def _pack(depth: Tensor, index: Tensor) -> Tensor:
@@ -117,7 +122,9 @@ def _pack(depth: Tensor, index: Tensor) -> Tensor:
 
 def _hit_box(nearest: Tensor, solid: Tensor, index: Tensor, x: Tensor, y: Tensor) -> Tensor:
     enter, leave = _slab(solid.unbind(), x, y)
-    return nearest.minimum(_pack(torch.where((enter < leave) & (enter > _NEAR), enter, _FAR), index))
+    return nearest.minimum(
+        _pack(torch.where((enter < leave) & (enter > _NEAR), enter, _FAR), index)
+    )
 
 
 def _hit_ball(nearest: Tensor, solid: Tensor, index: Tensor, x: Tensor, y: Tensor) -> Tensor:
@@ -174,7 +181,11 @@ def _shade(
     offset_u, offset_v, scale = (material[n] for n in ("offset_u", "offset_v", "overlay_scale"))
     base = _sample(texels, material["tile"], base_u + offset_u, base_v + offset_v, spacing)
     overlay = _sample(
-        texels, material["overlay_tile"], u * scale + offset_v, v * scale + offset_u, spacing * scale
+        texels,
+        material["overlay_tile"],
+        u * scale + offset_v,
+        v * scale + offset_u,
+        spacing * scale,
     )
     albedo = material["brightness"] + material["contrast"] * (base - 0.45)
     albedo = albedo.clamp(min=0.02) * (1 + 2 * material["overlay_contrast"] * (overlay - 0.45))

@@ -36,7 +36,9 @@ class StarPlan:
     related: Tensor
     """[B, V]: false for a view of another scene."""
 
-    def render(self, renderer: Renderer, width: int, height: int, device: torch.device) -> StarBatch:
+    def render(
+        self, renderer: Renderer, width: int, height: int, device: torch.device
+    ) -> StarBatch:
         shots, shape = self.shots.to(device), self.related.shape
         related = self.related.to(device, non_blocking=True)
         brightness, inverse_depth = renderer.render(shots, width, height)

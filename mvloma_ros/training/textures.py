@@ -33,7 +33,9 @@ def make_tiles(count: int, seed: int, photographs: Path | None = None) -> Tile:
 def _list_photos(folder: Path) -> list[Path]:
     paths = sorted(p for p in folder.rglob("*") if p.suffix.lower() in (".jpg", ".jpeg", ".png"))
     if not paths:
-        raise InputError(f"no JPEG or PNG in {folder}; `mvloma textures --output {folder}` fills it")
+        raise InputError(
+            f"no JPEG or PNG in {folder}; `mvloma textures --output {folder}` fills it"
+        )
     return paths
 
 

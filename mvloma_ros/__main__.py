@@ -1,0 +1,5 @@
+import sys
+
+from mvloma_ros.cli.main import main
+
+sys.exit(main())

@@ -1,0 +1,45 @@
+"""The `mvloma` command. Each subcommand's module is imported only when it runs."""
+
+import logging
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from mvloma_ros import __version__
+from mvloma_ros.errors import InputError
+
+COMMANDS = {
+    "demo": "send a rendered sequence through the real node, and score its edges",
+    "run": "start the star_matcher node; takes --ros-args",
+    "replay": "run the front end on a bag or a sequence folder",
+    "match": "match given stars, or a centre image against its neighbours",
+    "evaluate": "score edges against ground truth",
+    "train": "train a model on rendered scenes",
+    "textures": "collect photographs for training from Debian packages",
+    "settings": "print the node's parameter file, with defaults and descriptions",
+}
+_USAGE = "\n".join(
+    [
+        "usage: mvloma COMMAND [--help]\n",
+        *(f"  {name:10}{purpose}" for name, purpose in COMMANDS.items()),
+    ]
+)
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    name, *rest = (sys.argv[1:] if arguments is None else arguments) or ["--help"]
+    if name in ("-h", "--help", "--version"):
+        print(__version__ if name == "--version" else _USAGE)
+        return 0
+    logging.basicConfig(format="%(message)s")
+    logging.getLogger("mvloma_ros").setLevel(logging.INFO)
+    try:
+        if name not in COMMANDS:
+            raise InputError(f"no command '{name}'; use {', '.join(COMMANDS)}")
+        import_module(f"mvloma_ros.cli.{name}").main(rest)
+    except (InputError, OSError) as error:
+        print(f"mvloma: error: {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        return 130
+    return 0

@@ -1,0 +1,41 @@
+"""What the front end takes in."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mvloma_ros.errors import InputError
+from mvloma_ros.geometry.camera import Camera
+
+Grey = NDArray[np.uint8]
+Depth = NDArray[np.float32]
+
+
+@dataclass(frozen=True)
+class Frame:
+    stamp_ns: int
+    image: Grey
+    """[H, W]."""
+    camera: Camera
+    name: str = ""
+    """The image's path as its sequence lists it, if it has one."""
+    frame_id: str = "camera"
+    depth: Depth | None = None
+    """Metres along z, covering the same view as the image. Zero or NaN where unknown."""
+
+    def __post_init__(self) -> None:
+        height, width = self.image.shape
+        if (width, height) != (self.camera.width, self.camera.height):
+            raise InputError(
+                f"{self.name or 'the image'} is {width}x{height} but the calibration is for "
+                f"{self.camera.width}x{self.camera.height}; calibrate at the size in use"
+            )
+        if (
+            self.depth is not None
+            and abs(self.depth.shape[1] * height / self.depth.shape[0] - width) > 2
+        ):
+            raise InputError(
+                f"the depth image is {self.depth.shape[1]}x{self.depth.shape[0]}, which does not "
+                f"fit the {width}x{height} image; use depth that is registered to the camera"
+            )

@@ -1,0 +1,29 @@
+"""Matching stars that the user has chosen."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+
+from mvloma_ros.frame import Frame
+from mvloma_ros.frontend.solver import StarSolver, View
+from mvloma_ros.star import Star
+
+
+def solve_given(
+    solver: StarSolver, frames: Iterable[tuple[int, Frame]], stars: Sequence[Sequence[int]]
+) -> Iterator[Star]:
+    """Each star is a centre's number and then its neighbours'; they are solved in their order.
+
+    `frames` are numbered and read once. A view is kept only until its last star.
+    """
+    uses = Counter(number for star in stars for number in star)
+    views: dict[int, View] = {}
+    frames = iter(frames)
+    for star in stars:
+        while not views.keys() >= set(star):
+            number, frame = next(frames)
+            views[number] = solver.view(frame, number)
+        center, *neighbors = (views[number] for number in star)
+        yield solver.solve(center, neighbors)
+        uses.subtract(star)
+        for number in {number for number in star if not uses[number]}:
+            del views[number]

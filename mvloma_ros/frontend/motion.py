@@ -1,0 +1,82 @@
+"""Keyframe selection: sparse optical flow from the last keyframe, on a thumbnail."""
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from mvloma_ros.frame import Grey
+
+_THUMBNAIL_DIAGONAL = 240
+_CORNERS = 80
+_MIN_CORNERS = 8
+_MIN_CORNER_STRENGTH = 1e-5
+_MIN_TRACKED_SHARE = 0.4
+
+
+class MotionGauge:
+    """Says when the view has moved by `motion`, a share of the image diagonal."""
+
+    def __init__(self, motion: float) -> None:
+        self._motion = motion
+        self._reference: Grey | None = None
+        self._corners = self._latest = np.empty((0, 2), np.float32)
+
+    def is_keyframe(self, image: Grey) -> bool:
+        """If it is, it becomes the reference. A blank image never is."""
+        small = _thumbnail(image)
+        if self._motion and self._is_near_reference(small):
+            return False
+        if cv2.cornerMinEigenVal(cv2.blur(small, (3, 3)), 3).max() < _MIN_CORNER_STRENGTH:
+            return False
+        small = _even_out(small)
+        corners = cv2.goodFeaturesToTrack(small, _CORNERS, 0.01, 6)
+        if corners is None or len(corners) < _MIN_CORNERS:
+            return False
+        self._reference = small
+        self._corners = self._latest = np.asarray(corners, np.float32).reshape(-1, 2)
+        return True
+
+    def _is_near_reference(self, small: Grey) -> bool:
+        if self._reference is None or self._reference.shape != small.shape:
+            return False
+        small = _even_out(small)
+        # Always from the keyframe itself, so that standing still adds no drift.
+        moved = _track(self._reference, small, self._corners, self._latest)
+        back = _track(small, self._reference, moved, moved - (self._latest - self._corners))
+        tracked = np.linalg.norm(back - self._corners, axis=1) < 1
+        if tracked.mean() < _MIN_TRACKED_SHARE:
+            return False
+        flow = (moved - self._corners)[tracked]
+        self._latest = np.where(tracked[:, None], moved, self._corners + np.median(flow, axis=0))
+        # Above the median, since much of the view barely moves when the camera drives forward.
+        distance = np.quantile(np.linalg.norm(flow, axis=1), 0.7)
+        return bool(distance < self._motion * np.hypot(*small.shape))
+
+
+def _thumbnail(image: Grey) -> Grey:
+    while np.hypot(*image.shape) > 1.5 * _THUMBNAIL_DIAGONAL:
+        image = np.asarray(cv2.pyrDown(image), np.uint8)
+    return image
+
+
+def _even_out(small: Grey) -> Grey:
+    """Remove exposure, which optical flow would take for motion."""
+    mean, deviation = (float(value[0, 0]) for value in cv2.meanStdDev(small))
+    gain = 50 / max(deviation, 1)
+    return np.asarray(cv2.addWeighted(small, gain, small, 0, 128 - gain * mean), np.uint8)
+
+
+def _track(
+    source: Grey, target: Grey, points: NDArray[np.float32], guess: NDArray[np.float32]
+) -> NDArray[np.float32]:
+    """Where `points` are in `target`; far away for those that are lost."""
+    found, status, _ = cv2.calcOpticalFlowPyrLK(
+        source,
+        target,
+        points,
+        guess.copy(),
+        winSize=(13, 13),
+        maxLevel=2,
+        flags=cv2.OPTFLOW_USE_INITIAL_FLOW,
+    )
+    return np.where(status.reshape(-1, 1), found, -1e3).astype(np.float32)

@@ -1,0 +1,76 @@
+"""Text files: YAML, and the rows of image lists, stars and trajectories."""
+
+import re
+from dataclasses import dataclass
+from decimal import Decimal
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from mvloma_ros.errors import InputError
+
+_FIELD = re.compile(r'"([^"]*)"|([^\s,;]+)')
+# No clock reads this many seconds, so a larger stamp is in nanoseconds.
+_NANOSECONDS_FROM = 10**16
+
+
+@dataclass(frozen=True)
+class Row:
+    path: Path
+    number: int
+    fields: list[str]
+
+    def error(self, problem: str) -> InputError:
+        return InputError(f"{self.path}, line {self.number}: {problem}")
+
+    def stamp_ns(self, column: int = 0) -> int:
+        try:
+            value = Decimal(self.fields[column])
+            stamp_ns = int(value if value >= _NANOSECONDS_FROM else value * 10**9)
+        except (ArithmeticError, ValueError):
+            stamp_ns = -1
+        if not 0 <= stamp_ns < 2**31 * 10**9:
+            raise self.error(f"'{self.fields[column]}' is not a time in seconds")
+        return stamp_ns
+
+
+def read_text(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from error
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path} is not UTF-8 text; save it as UTF-8") from error
+
+
+def read_yaml(path: Path) -> dict[str, Any]:
+    try:
+        content = yaml.safe_load(read_text(path))
+    except yaml.YAMLError as error:
+        raise InputError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from error
+    if not isinstance(content, dict | None):
+        raise InputError(f"{path} must hold `name: value` lines")
+    return content or {}
+
+
+def read_rows(path: Path) -> list[Row]:
+    """Spaces, tabs, commas or semicolons part fields, unless in quotes; `#` starts a comment."""
+    rows = []
+    for number, line in enumerate(read_text(path).splitlines(), start=1):
+        content = re.split(r"(?:^|\s)#", line, maxsplit=1)[0]
+        if fields := [
+            quoted or plain for quoted, plain in _FIELD.findall(content) if quoted or plain
+        ]:
+            rows.append(Row(path, number, fields))
+    return rows
+
+
+def read_stamped_rows(path: Path) -> list[Row]:
+    """Rows that start with a time. A first row without any digit is a header, and is left out."""
+    rows = read_rows(path)
+    if rows and not re.search(r"\d", rows[0].fields[0]):
+        rows = rows[1:]
+    if not rows:
+        raise InputError(f"{path} has no rows")
+    return rows

@@ -1,0 +1,92 @@
+"""A stand-in for a robot: starts the node, publishes frames to it and hears its edges."""
+
+import os
+import signal
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+
+import rclpy
+from mvloma_msgs.msg import StarEdges
+from rclpy.executors import SingleThreadedExecutor
+from rclpy.node import Node
+from rclpy.qos import QoSProfile
+from rclpy.signals import SignalHandlerOptions
+from sensor_msgs.msg import CameraInfo, Image
+
+from mvloma_ros.errors import InputError
+from mvloma_ros.frame import Frame
+from mvloma_ros.ros.convert import camera_messages
+
+_START_SECONDS = 900  # the first start downloads the backbone
+_QUIET_SECONDS = 2.0
+
+
+class Player(Node):
+    def __init__(self, namespace: str, matcher: "subprocess.Popen[bytes]", qos: QoSProfile) -> None:
+        super().__init__("player", namespace=namespace)
+        self._matcher, self._spinner = matcher, SingleThreadedExecutor()
+        self._spinner.add_node(self)
+        self.images = self.create_publisher(Image, "camera/image_raw", qos)
+        self.infos = self.create_publisher(CameraInfo, "camera/camera_info", qos)
+        self._heard: list[StarEdges] = []
+        self._edges = self.create_subscription(StarEdges, "mvloma/edges", self._heard.append, 100)
+
+    def play(self, frames: Iterable[Frame], rate: float) -> Iterator[StarEdges]:
+        """Publish `frames` at `rate` a second, and yield each star as it arrives."""
+        if not self._spin_until(self._is_connected, _START_SECONDS):
+            raise InputError(
+                "the node did not connect; check that DDS can use the loopback interface"
+            )
+        due, answered = time.monotonic() + 0.5, False
+        for frame in frames:
+            image, info = camera_messages(frame)
+            self.infos.publish(info)
+            answered = (yield from self._stars_until(due)) or answered
+            self.images.publish(image)
+            due = max(due + 1 / rate, time.monotonic())
+        while self._spin_until(lambda: bool(self._heard), _QUIET_SECONDS * (1 if answered else 10)):
+            answered = True
+            yield self._heard.pop(0)
+
+    def _stars_until(self, deadline: float) -> Generator[StarEdges, None, bool]:
+        answered = False
+        while self._spin_until(lambda: bool(self._heard), deadline - time.monotonic()):
+            answered = True
+            yield self._heard.pop(0)
+        return answered
+
+    def _is_connected(self) -> bool:
+        listening = self.images.get_subscription_count() and self.infos.get_subscription_count()
+        return bool(listening and self.count_publishers(self._edges.topic_name))
+
+    def _spin_until(self, condition: Callable[[], bool], seconds: float) -> bool:
+        deadline = time.monotonic() + seconds
+        while not condition():
+            if self._matcher.poll() is not None:
+                raise InputError("the node stopped; its own message, above, gives the cause")
+            self._spinner.spin_once(timeout_sec=min(0.05, max(0, deadline - time.monotonic())))
+            if time.monotonic() >= deadline:
+                break
+        return condition()
+
+
+@contextmanager
+def running_node(
+    parameters: Sequence[str] = (), namespace: str = "/", qos: QoSProfile | None = None
+) -> Iterator[Player]:
+    """The real node in its own process. `parameters` are `name:=value`. DDS stays on this host."""
+    os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"
+    command = [sys.executable, "-m", "mvloma_ros", "run", "--ros-args", "-r", f"__ns:={namespace}"]
+    command += [word for parameter in parameters for word in ("-p", parameter)]
+    rclpy.init(args=[], signal_handler_options=SignalHandlerOptions.NO)
+    with subprocess.Popen(command) as matcher:
+        try:
+            player = Player(namespace, matcher, qos or QoSProfile(depth=5))
+            yield player
+            player.destroy_node()
+        finally:
+            matcher.send_signal(signal.SIGINT)
+            rclpy.try_shutdown()

@@ -1,0 +1,139 @@
+"""Builders of test inputs."""
+
+import json
+from pathlib import Path
+
+import cv2
+import numpy as np
+import pytest
+import yaml
+from rosbags.rosbag2 import StoragePlugin, Writer
+from rosbags.typesys import Stores, get_typestore
+from scipy.spatial.transform import Rotation
+
+from mvloma_ros.geometry.pose import Pose
+from mvloma_ros.io.messages import time_message
+
+DATA = Path(__file__).parents[2] / "shared" / "data"
+STORE = get_typestore(Stores.ROS2_JAZZY)
+
+
+def sequence(name):
+    if not (DATA / name).is_dir():
+        pytest.skip(f"needs the real sequence {name} in ../shared/data")
+    return DATA / name
+
+
+def pose(rotvec_degrees, translation):
+    rotation = Rotation.from_rotvec(rotvec_degrees, degrees=True).as_matrix()
+    return Pose(rotation, np.array(translation, float))
+
+
+def read_lines(path):
+    return [json.loads(line) for line in Path(path).read_text().splitlines()]
+
+
+def write_camera(path, camera):
+    content = {
+        "image_width": camera.width,
+        "image_height": camera.height,
+        "camera_matrix": {"data": camera.matrix.ravel().tolist()},
+        "distortion_model": camera.model,
+        "distortion_coefficients": {"data": list(camera.distortion)},
+    }
+    path.write_text(yaml.safe_dump(content))
+
+
+def write_folder(folder, frames, poses):
+    """A sequence folder with depth and ground truth."""
+    for name in ("images", "depth"):
+        (folder / name).mkdir(parents=True)
+    write_camera(folder / "camera.yaml", frames[0].camera)
+    tables = {"rgb.txt": [], "depth.txt": ["# depth_scale 1000"], "groundtruth.txt": []}
+    for number, (frame, world_from_camera) in enumerate(zip(frames, poses, strict=True)):
+        seconds = f"{frame.stamp_ns / 1e9:.3f}"
+        cv2.imwrite(str(folder / f"images/{number}.png"), frame.image)
+        cv2.imwrite(str(folder / f"depth/{number}.png"), millimetres(frame.depth))
+        tables["rgb.txt"].append(f"{seconds} images/{number}.png")
+        tables["depth.txt"].append(f"{seconds} depth/{number}.png")
+        numbers = [*world_from_camera.translation, *world_from_camera.quat_xyzw]
+        tables["groundtruth.txt"].append(" ".join(map(str, [seconds, *numbers])))
+    for name, lines in tables.items():
+        (folder / name).write_text("\n".join(lines) + "\n")
+
+
+def millimetres(depth):
+    return np.where(depth < 65, depth * 1000, 0).round().astype(np.uint16)
+
+
+def make(name, **fields):
+    return STORE.types[name](**fields)
+
+
+def header(stamp_ns):
+    return make("std_msgs/msg/Header", stamp=time_message(make, stamp_ns), frame_id="camera")
+
+
+def image_message(pixels, encoding, stamp_ns=0, padding=0, big_endian=False):
+    stored = pixels.astype(pixels.dtype.newbyteorder(">" if big_endian else "<"), order="C")
+    rows = np.pad(stored.reshape(len(pixels), -1).view(np.uint8), [(0, 0), (0, padding)])
+    return make(
+        "sensor_msgs/msg/Image",
+        header=header(stamp_ns),
+        height=pixels.shape[0],
+        width=pixels.shape[1],
+        encoding=encoding,
+        is_bigendian=int(big_endian),
+        step=rows.shape[1],
+        data=rows.ravel(),
+    )
+
+
+def info_message(camera, stamp_ns=0, binning=0, roi=(0, 0, 0, 0)):
+    region = dict(zip(("x_offset", "y_offset", "width", "height"), roi, strict=True))
+    return make(
+        "sensor_msgs/msg/CameraInfo",
+        header=header(stamp_ns),
+        height=camera.height,
+        width=camera.width,
+        distortion_model=camera.model,
+        d=np.array(camera.distortion, float),
+        k=camera.matrix.ravel(),
+        r=np.eye(3).ravel(),
+        p=np.c_[camera.matrix, np.zeros(3)].ravel(),
+        binning_x=binning,
+        binning_y=binning,
+        roi=make("sensor_msgs/msg/RegionOfInterest", do_rectify=False, **region),
+    )
+
+
+def pose_message(world_from_body, stamp_ns):
+    position = make(
+        "geometry_msgs/msg/Point", **dict(zip("xyz", world_from_body.translation, strict=True))
+    )
+    turn = make(
+        "geometry_msgs/msg/Quaternion", **dict(zip("xyzw", world_from_body.quat_xyzw, strict=True))
+    )
+    inner = make("geometry_msgs/msg/Pose", position=position, orientation=turn)
+    return make("geometry_msgs/msg/PoseStamped", header=header(stamp_ns), pose=inner)
+
+
+def camera_topics(frames, prefix="/camera"):
+    """(topic, message) pairs, each image just before its CameraInfo, as many drivers send them."""
+    for frame in frames:
+        yield f"{prefix}/image_raw", image_message(frame.image, "mono8", frame.stamp_ns)
+        yield f"{prefix}/camera_info", info_message(frame.camera, frame.stamp_ns)
+        if frame.depth is not None:
+            depth = image_message(millimetres(frame.depth), "16UC1", frame.stamp_ns)
+            yield f"{prefix}/depth/image_raw", depth
+
+
+def write_bag(path, messages, storage=StoragePlugin.MCAP):
+    with Writer(path, version=8, storage_plugin=storage) as writer:
+        connections = {}
+        for order, (topic, message) in enumerate(messages):
+            kind = message.__msgtype__
+            if topic not in connections:
+                connections[topic] = writer.add_connection(topic, kind, typestore=STORE)
+            writer.write(connections[topic], order, STORE.serialize_cdr(message, kind))
+    return path
