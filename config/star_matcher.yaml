@@ -7,7 +7,7 @@
     precision: "auto"
     # A copy of the backbone's model.safetensors, for a machine without internet.
     backbone_weights: ""
-    # mvloma-s, mvloma-xs (no download), or a model that `mvloma train` wrote.
+    # mvloma-s, or the path of a model that `mvloma train` wrote.
     model: "mvloma-s"
     # Keypoints a keyframe. (>= 16, <= 8192)
     max_keypoints: 1024
@@ -15,9 +15,9 @@
     # 4096)
     max_size: 1024
     # Matches less confident than this are dropped. (>= 0, < 1)
-    min_confidence: 0.1
+    min_confidence: 0.01
     # The largest epipolar error of an inlier, in pixels at the working size. (> 0, <= 20)
-    inlier_threshold: 1.5
+    inlier_threshold: 2.0
     # An edge with fewer inliers has failed. (>= 8, <= 8192)
     min_inliers: 15
     # Refine all of a star's edges together. Off, each edge is on its own, at unit scale.

@@ -28,17 +28,17 @@ class RuntimeSettings(Schema):
 
 class MatcherSettings(RuntimeSettings):
     model: str = "mvloma-s"
-    """mvloma-s, mvloma-xs (no download), or a model that `mvloma train` wrote."""
+    """mvloma-s, or the path of a model that `mvloma train` wrote."""
     max_keypoints: int = Field(1024, ge=16, le=8192)
     """Keypoints a keyframe."""
     max_size: int = Field(1024, ge=64, le=4096)
     """A larger image is shrunk to this long side, the working size, before matching."""
-    min_confidence: float = Field(0.1, ge=0, lt=1)
+    min_confidence: float = Field(0.01, ge=0, lt=1)
     """Matches less confident than this are dropped."""
 
 
 class PoseSettings(Schema):
-    inlier_threshold: float = Field(1.5, gt=0, le=20)
+    inlier_threshold: float = Field(2.0, gt=0, le=20)
     """The largest epipolar error of an inlier, in pixels at the working size."""
     min_inliers: int = Field(15, ge=8, le=8192)
     """An edge with fewer inliers has failed."""

@@ -51,7 +51,7 @@ def main(words: Sequence[str]) -> None:
     log = ResultsLog(str(path), records=records, score=score(records, truth, required))
     if log.score is None:
         raise InputError(
-            f"the ground truth covers none of the {len(records)} edges; use one on the camera's clock"
+            f"the ground truth covers none of the {len(records)} edges; is it on their clock?"
         )
     if arguments.output:
         check_free(arguments, *(arguments.output / name for name in FILES))

@@ -9,7 +9,7 @@ from mvloma_ros.cli.flags import Parser, needing_ros
 def main(words: Sequence[str]) -> None:
     parser = Parser("run")
     parser.add_argument(
-        "--ros-args", nargs="...", default=[], help="such as -p model:=mvloma-xs -r from:=to"
+        "--ros-args", nargs="...", default=[], help="such as -p window:=5 -r from:=to"
     )
     ros_arguments = parser.parse_args(words).ros_args
     # The node says this itself, in the ROS log.

@@ -16,6 +16,10 @@ WRONG_DEGREES = 20
 NO_POSE = 180.0
 
 
+def pose_auc(errors: Array, threshold: float) -> float:
+    return float(100 * np.maximum(0, 1 - errors / threshold).mean())
+
+
 @dataclass(frozen=True)
 class Score:
     """Of the edges that have ground truth at both ends."""
@@ -27,7 +31,7 @@ class Score:
     """Edges with the status `ok` that are over 20 degrees off."""
 
     def auc(self, threshold: float) -> float:
-        return float(100 * np.maximum(0, 1 - self.errors / threshold).mean())
+        return pose_auc(self.errors, threshold)
 
     def __str__(self) -> str:
         areas = "/".join(f"{self.auc(threshold):.1f}" for threshold in THRESHOLDS)

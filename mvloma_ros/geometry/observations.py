@@ -15,10 +15,16 @@ _SIGMA_FLOOR = 0.15
 
 @dataclass(frozen=True)
 class Observations:
-    """The matches that have a ray in both cameras. A centre keypoint's point lies on its ray."""
+    """The matches that have a ray in both cameras, most confident first.
 
-    usable: Mask
-    """Which of the edge's matches these are."""
+    A centre keypoint's point lies on its ray; all error is the neighbour's.
+    """
+
+    matches: int
+    """How many the edge has in all."""
+    order: NDArray[np.int64]
+    """[M] which of them these are."""
+    confidence: Array
     tracks: NDArray[np.int64]
     """[M] centre keypoint indices."""
     center: Array
@@ -39,20 +45,31 @@ class Observations:
         """`pixel_size` is how many of the neighbour's pixels a working pixel spans."""
         ours = center.unproject(matches.center_pixels)
         theirs = neighbor.unproject(matches.neighbor_pixels)
-        usable = np.isfinite(ours + theirs).all(1)
-        sigma = np.hypot(matches.sigma[usable] / pixel_size, _SIGMA_FLOOR, dtype=np.float64)
-        whiten = neighbor.pixel_jacobians(theirs[usable]) / (sigma * pixel_size)[:, None, None]
+        order = np.argsort(-matches.confidence, kind="stable").astype(np.int64)
+        order = order[np.isfinite(ours + theirs).all(1)[order]]
+        sigma = np.hypot(matches.sigma[order] / pixel_size, _SIGMA_FLOOR, dtype=np.float64)
+        whiten = neighbor.pixel_jacobians(theirs[order]) / (sigma * pixel_size)[:, None, None]
         focal = (neighbor.fx + neighbor.fy) / 2 / pixel_size
-        tracks = matches.center_indices[usable]
-        return cls(usable, tracks, ours[usable], theirs[usable], whiten, sigma, focal)
+        tracks = matches.center_indices[order]
+        return cls(
+            len(matches),
+            order,
+            matches.confidence[order].astype(np.float64),
+            tracks,
+            ours[order],
+            theirs[order],
+            whiten,
+            sigma,
+            focal,
+        )
 
     def __len__(self) -> int:
         return len(self.tracks)
 
     def expand(self, inliers: Mask) -> Mask:
         """From a flag for each observation to one for each of the edge's matches."""
-        flags = self.usable.copy()
-        flags[self.usable] = inliers
+        flags = np.zeros(self.matches, bool)
+        flags[self.order] = inliers
         return flags
 
     def errors(self, points: Array) -> Array:
@@ -73,7 +90,7 @@ class Observations:
         return inverse_depth, steepness / depth_ratio**2
 
     def squared_errors(self, pose: Pose, inverse_depth: Array | None = None) -> Array:
-        """[M] in sigmas squared. By default each point takes its best place in front of the centre."""
+        """[M] in sigmas squared. By default each point takes its best place along its ray."""
         if inverse_depth is None:
             inverse_depth = self.triangulate(pose)[0].clip(min=0)
         errors = self.errors(

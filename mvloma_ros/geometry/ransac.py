@@ -7,7 +7,7 @@ from mvloma_ros.geometry.observations import Observations
 from mvloma_ros.geometry.pose import Array, Mask, Pose
 
 # PoseLib's own limits spend 20 ms on an easy edge, and half a second on a hopeless one.
-_ITERATIONS = {"min_iterations": 100, "max_iterations": 1000}
+_SAMPLING = {"min_iterations": 100, "max_iterations": 500, "progressive_sampling": True}
 
 
 def _pinhole(focal: float) -> poselib.Camera:
@@ -26,7 +26,7 @@ def relative_pose(edge: Observations, threshold: float) -> tuple[Pose, Mask]:
         edge.neighbor[:, :2] * edge.focal,
         camera,
         camera,
-        {"max_epipolar_error": threshold, **_ITERATIONS},
+        {"max_epipolar_error": threshold, **_SAMPLING},
         _polish(threshold),
     )
     return unit_length(Pose(pose.R, pose.t)), np.array(result["inliers"], bool)
@@ -34,7 +34,7 @@ def relative_pose(edge: Observations, threshold: float) -> tuple[Pose, Mask]:
 
 def absolute_pose(points: Array, rays: Array, focal: float, threshold: float) -> Pose:
     """Three-point RANSAC: the pose of a camera that sees `points` [M, 3] along `rays` [M, 3]."""
-    options = {"max_reproj_error": threshold, **_ITERATIONS, "min_iterations": 30}
+    options = {"max_reproj_error": threshold, **_SAMPLING, "min_iterations": 30}
     pose, _ = poselib.estimate_absolute_pose(
         rays[:, :2] * focal, points, _pinhole(focal), options, _polish(threshold)
     )

@@ -121,7 +121,7 @@ def _alone(edge: Observations, view: TwoView, settings: PoseSettings) -> Estimat
     if view.turn is not None:
         return judge_turn(edge, view.turn, view.inliers)
     if not view.poses:
-        return Estimate.failed(len(edge.usable))
+        return Estimate.failed(edge.matches)
     fit = adjust_alone(edge, view.poses[0])
     pose = fit.poses[0]
     unit = 1 / float(np.linalg.norm(pose.translation))

@@ -3,17 +3,20 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.spatial.transform import Rotation
 
 from mvloma_ros.config import PoseSettings
 from mvloma_ros.geometry import ransac
 from mvloma_ros.geometry.adjustment import adjust_alone, robust_cost
 from mvloma_ros.geometry.observations import Observations
 from mvloma_ros.geometry.pose import Array, Mask, Pose
+from mvloma_ros.geometry.turn import fit_turn
 
 DISTINCT_DEGREES = 5.0
 """Poses closer than this are one answer, not two."""
-_MIN_INLIER_SHARE = 0.3
+_MIN_INLIER_SHARE = 0.15
+_MIN_CONFIDENCE_SHARE = 0.3
+# Unrelated images can give a dozen matches that fit some pose, but not confident ones.
+_MIN_CONFIDENCE = 1.0
 _MIN_PARALLAX_SHARE = 0.1
 _PLANAR_SHARE = 0.6
 _CHI2_MEDIAN = 0.455
@@ -28,9 +31,11 @@ class TwoView:
     """The rotation, if that alone explains the matches."""
 
 
-def is_supported(inliers: Mask, settings: PoseSettings) -> bool:
-    """Whether these inliers are more than chance would give."""
-    return bool(inliers.sum() >= max(settings.min_inliers, _MIN_INLIER_SHARE * len(inliers)))
+def is_supported(edge: Observations, inliers: Mask, settings: PoseSettings) -> bool:
+    """Whether these inliers are more than chance would give, and hold the confident matches."""
+    enough = inliers.sum() >= max(settings.min_inliers, _MIN_INLIER_SHARE * len(edge))
+    needed = max(_MIN_CONFIDENCE, _MIN_CONFIDENCE_SHARE * edge.confidence.sum())
+    return bool(enough and edge.confidence[inliers].sum() >= needed)
 
 
 def within(edge: Observations, squared_errors: Array, pixels: float) -> Mask:
@@ -48,34 +53,26 @@ def analyse(edge: Observations, settings: PoseSettings) -> TwoView:
         return nothing
     threshold = settings.inlier_threshold
     pose, inliers = ransac.relative_pose(edge, threshold)
-    supported = is_supported(inliers, settings)
+    supported = is_supported(edge, inliers, settings)
     errors = edge.squared_errors(pose)
 
-    turn = _fit_turn(edge, inliers if supported else ~nothing.inliers)
+    turn = fit_turn(edge, inliers if supported else ~nothing.inliers)
     turn_errors = edge.squared_errors(turn)
     turn_inliers = within(edge, turn_errors, 2 * threshold)
     noise = max(1.0, float(np.median(errors[inliers])) / _CHI2_MEDIAN) if supported else 1.0
     parallax = inliers & (turn_errors > 16 * noise) & ~within(edge, turn_errors, threshold)
     needed = max(settings.min_inliers / 2, _MIN_PARALLAX_SHARE * inliers.sum())
     if not supported or parallax.sum() < needed:
-        return TwoView((), turn_inliers, turn) if is_supported(turn_inliers, settings) else nothing
+        return (
+            TwoView((), turn_inliers, turn)
+            if is_supported(edge, turn_inliers, settings)
+            else nothing
+        )
 
     poses = _rank_with_plane_twin(edge, pose, inliers, threshold)
     if poses[0] is not pose:
         inliers = within(edge, edge.squared_errors(poses[0]), 2**0.5 * threshold)
     return TwoView(poses, inliers)
-
-
-def _fit_turn(edge: Observations, start: Mask) -> Pose:
-    """The rotation that best aligns the rays, by reweighted least squares."""
-    ours, theirs = (r / np.linalg.norm(r, axis=1)[:, None] for r in (edge.center, edge.neighbor))
-    weights = start / edge.sigma**2
-    for _ in range(5):
-        left, _, right = np.linalg.svd((theirs.T * weights) @ ours)
-        rotation = left @ np.diag([1, 1, np.linalg.det(left @ right)]) @ right
-        gaps = ((ours @ rotation.T - theirs) ** 2).sum(1) / edge.sigma**2
-        weights = 1 / (edge.sigma * (1 + gaps / (4 * np.median(gaps[start]) + 1e-18))) ** 2
-    return Pose(Rotation.from_matrix(rotation).as_matrix(), np.zeros(3))
 
 
 def _rank_with_plane_twin(

@@ -50,7 +50,7 @@ class AssignmentHead(nn.Module):
 def log_dual_softmax(
     center: Tensor, neighbors: Tensor, valid: tuple[Tensor, Tensor] | None = None
 ) -> Tensor:
-    """center [..., M, D], neighbors [..., N, D], valid ([..., M], [..., N]) -> log P [..., N, M]."""
+    """center [..., M, D], neighbors [..., N, D], a mask of each -> log P [..., N, M]."""
     scores = neighbors @ center.mT
     if valid is not None:
         scores = scores + padding_bias(valid[0], scores.dtype)[..., None, :]

@@ -60,7 +60,7 @@ class StarMatcher:
         precision: str = "auto",
         max_keypoints: int = 1024,
         max_size: int = 1024,
-        min_confidence: float = 0.1,
+        min_confidence: float = 0.01,
         backbone_weights: str | Path = "",
     ) -> None:
         if max_keypoints < 1 or max_size < _MIN_SIDE or not 0 <= min_confidence < 1:

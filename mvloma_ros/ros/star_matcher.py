@@ -117,7 +117,7 @@ class StarMatcherNode(Node):
         super().destroy_node()
         print(
             f"{self._counts['image']} images: {self._front_end.counts['keyframes']} keyframes, "
-            f"{self._worker.replaced} passed over for newer ones, {self._counts['unusable']} unusable"
+            f"{self._worker.replaced} passed over, {self._counts['unusable']} unusable"
         )
 
 

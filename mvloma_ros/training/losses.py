@@ -65,7 +65,7 @@ def subpixel_loss(error: Tensor, log_sigma: Tensor, positive: Tensor) -> Tensor:
 
 
 def repeatability_loss(scores: Tensor, pixels: Tensor, weight: Tensor) -> Tensor:
-    """Asks score maps [N, h, w] to peak where another view's keypoints fall, at pixels [N, K, 2]."""
+    """Asks score maps [N, h, w] to peak where another view's keypoints fall: pixels [N, K, 2]."""
     target = (pixels - (STRIDE - 1) / 2) / STRIDE
     cells = target.round().long()
     logits = gather_windows(scores[:, None], cells, PEAK_RADIUS)[..., 0]

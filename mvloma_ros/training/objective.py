@@ -104,7 +104,7 @@ def _mean(values: list[Tensor]) -> Tensor:
 
 
 def _detector_loss(scores: Tensor, cells: Tensor, labels: Labels, reward: Tensor) -> Tensor:
-    """Peaks should recur in other views, and rank by how well they match. Both ways on each edge."""
+    """Peaks should recur in other views, and rank by how well they match; both ways."""
     star = len(reward), reward.shape[1] + 1
     logits = gather_windows(scores[:, None], cells, 0)[..., 0, 0].unflatten(0, star)
     scores = scores.unflatten(0, star)

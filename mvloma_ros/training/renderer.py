@@ -193,7 +193,7 @@ def _shade(
 
 
 def _sample(texels: Tensor, tile: Tensor, u: Tensor, v: Tensor, spacing: Tensor) -> Tensor:
-    """A bilinear read, in 0..1, of the mirrored tile's mip level for rays `spacing` texels apart."""
+    """A bilinear read, in 0..1, of a mirrored tile's mip level for rays `spacing` texels apart."""
     level = (spacing.log2() + 0.5).clamp(0, _LEVELS - 1).floor()
     side = (TILE * torch.exp2(-level)).round()
     stride = side.long()

@@ -79,7 +79,7 @@ def test_evaluate_names_what_is_wrong(refusal, folder, tmp_path):
     assert "give --ground-truth" in refusal("evaluate", tmp_path)
 
 
-def test_the_star_benchmark_with_plain_ransac(mvloma, tmp_path):
+def test_the_star_benchmark_edge_by_edge(mvloma, tmp_path):
     sequence("tum_fr1_desk")
     areas = []
     for stars in sorted(DATA.glob("*/stars.txt")):

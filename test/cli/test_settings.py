@@ -25,7 +25,7 @@ def test_the_parameter_file_is_the_schemas(mvloma):
 def test_replay_reads_the_robots_parameter_file_and_flags_win(tmp_path):
     path = tmp_path / "robot.yaml"
     path.write_text(
-        "/front/star_matcher:\n  ros__parameters: {window: 5, max_size: 512, reliability: reliable}\n"
+        "/front/star_matcher:\n  ros__parameters: {window: 5, max_size: 512, depth: true}\n"
         "driver:\n  ros__parameters: {exposure: 3}\n"
     )
     assert parse(Settings, "--config", path, "--window", 3) == Settings(window=3, max_size=512)

@@ -58,7 +58,7 @@ def test_a_neighbour_reaches_the_others_only_through_the_centre(star):
 
 
 def test_neighbours_read_the_updated_centre(star):
-    """With a simultaneous update, one layer could not carry anything from neighbour to neighbour."""
+    """With a simultaneous update, one layer would carry nothing between neighbours."""
     transformer, (tokens, positions) = random_transformer(1), star
     changed = tokens.clone()
     changed[:, 1] += torch.randn(20, 32)

@@ -1,0 +1,38 @@
+"""Real sequences with ground truth, as the benchmarks read them."""
+
+import argparse
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from mvloma_ros.geometry.pose import Pose
+from mvloma_ros.io.calibration import read_camera
+from mvloma_ros.io.folder import SequenceFolder
+from mvloma_ros.io.stars_file import read_stars
+from mvloma_ros.io.trajectory import read_trajectory
+
+
+def benchmark_parser(description: str | None) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("data", type=Path, help="the folder that holds the sequence folders")
+    parser.add_argument("--model", default="mvloma-s")
+    return parser
+
+
+class RealSequence:
+    def __init__(self, folder: Path) -> None:
+        self.folder, self.camera = folder, read_camera(folder / "camera.yaml")
+        self._recording = SequenceFolder(folder, self.camera)
+        self.entries, self._truth = list(self._recording), read_trajectory(folder)
+
+    def stars(self) -> list[list[int]]:
+        return read_stars(self.folder / "stars.txt", self._recording)
+
+    def rgb(self, index: int) -> np.ndarray:
+        bgr = cv2.imread(str(self.folder / self.entries[index].name))
+        return cv2.cvtColor(bgr, cv2.COLOR_BGR2RGB)
+
+    def neighbor_from_center(self, center: int, neighbor: int) -> Pose | None:
+        stamps = (self.entries[index].stamp_ns for index in (center, neighbor))
+        return self._truth.neighbor_from_center(*stamps)
