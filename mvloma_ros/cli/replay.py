@@ -74,7 +74,7 @@ def main(words: Sequence[str]) -> None:
             if not log.records:
                 raise
             stopped, log.partial = error, True
-    log.score = truth and score(log.records, truth)
+    log.score = score(log.records, truth) if truth else None
     write_report(log, folder)
     _print_outcome(log, folder, had_truth=truth is not None)
     if stopped:
@@ -101,6 +101,8 @@ def _print_outcome(log: ResultsLog, folder: Path, had_truth: bool) -> None:
         cause = log.unreadable.most_common(1)[0][0]
         logger.warning("Left out %d unreadable frames, such as: %s", log.unreadable.total(), cause)
     counts = log.counts
+    if counts["out_of_order"]:
+        logger.warning("Left out %d frames whose stamps did not advance", counts["out_of_order"])
     print(f"{counts['frames']} frames, {counts['keyframes']} keyframes, {len(log.records)} edges")
     if had_truth and log.records:
         print(log.score or "The ground truth covers no edge; is it on the camera's clock?")

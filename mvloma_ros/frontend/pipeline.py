@@ -17,6 +17,14 @@ class FrontEnd:
         self.counts: Counter[str] = Counter(frames=0, keyframes=0, out_of_order=0)
         self._start_run(run_id)
 
+    def _start_run(self, run_id: int) -> None:
+        settings = self.solver.settings
+        self.run_id = run_id
+        self._ids = count()
+        self._stamp_ns: int | None = None
+        self._gauge = MotionGauge(settings.keyframe_motion)
+        self._window: deque[View] = deque(maxlen=settings.window - 1)
+
     def process(self, frame: Frame) -> Star | None:
         """The star around `frame`, if it is a keyframe and has neighbours."""
         self.counts["frames"] += 1
@@ -37,11 +45,3 @@ class FrontEnd:
     def reset(self) -> None:
         """Forget all keyframes and start a new run."""
         self._start_run(self.run_id + 1)
-
-    def _start_run(self, run_id: int) -> None:
-        settings = self.solver.settings
-        self.run_id = run_id
-        self._ids = count()
-        self._stamp_ns: int | None = None
-        self._gauge = MotionGauge(settings.keyframe_motion)
-        self._window: deque[View] = deque(maxlen=settings.window - 1)

@@ -130,7 +130,7 @@ class _System:
     def solve(self, damping: float) -> tuple[Array, Array]:
         reduced, inverse = self._reduced(damping)
         gradient = self.pose_gradient - self.coupling @ (inverse * self.depth_gradient)
-        motion = -np.linalg.solve(reduced, gradient)
+        motion = -np.linalg.solve(reduced, gradient).astype(np.float64)
         return motion.reshape(-1, 6), -inverse * (self.depth_gradient + motion @ self.coupling)
 
     def covariances(self) -> list[Array]:
@@ -184,8 +184,10 @@ class _Problem:
         by_depth, errors = dx * tx + dy * ty + dz * tz, state.errors * root
 
         steepness = (by_depth**2).sum(0)
-        depth_block = np.bincount(self.tracks, steepness, tracks)
-        depth_gradient = np.bincount(self.tracks, (by_depth * errors).sum(0), tracks)
+        depth_block = np.bincount(self.tracks, steepness, tracks).astype(np.float64)
+        depth_gradient = np.bincount(self.tracks, (by_depth * errors).sum(0), tracks).astype(
+            np.float64
+        )
         if self.measured is not None:
             gap = state.inverse_depths - self.measured.inverse
             pull = self.measured.information * robust_weights(self.measured.information * gap**2)

@@ -46,7 +46,7 @@ class Observations:
         ours = center.unproject(matches.center_pixels)
         theirs = neighbor.unproject(matches.neighbor_pixels)
         order = np.argsort(-matches.confidence, kind="stable").astype(np.int64)
-        order = order[np.isfinite(ours + theirs).all(1)[order]]
+        order = order[np.isfinite(ours + theirs)[order].all(1)]
         sigma = np.hypot(matches.sigma[order] / pixel_size, _SIGMA_FLOOR, dtype=np.float64)
         whiten = neighbor.pixel_jacobians(theirs[order]) / (sigma * pixel_size)[:, None, None]
         focal = (neighbor.fx + neighbor.fy) / 2 / pixel_size

@@ -5,11 +5,13 @@ from rclpy.node import Node
 
 from mvloma_ros.config import NodeSettings, parse_settings, unknown_setting
 
+_RCLPY_OWN = {"use_sim_time", "start_type_description_service"}
+
 
 def declare_settings(node: Node) -> NodeSettings:
     """`node` must have been made with `automatically_declare_parameters_from_overrides`."""
-    given = {name: p.value for name, p in node.get_parameters_by_prefix("").items()}
-    given.pop("use_sim_time", None)
+    names = node.get_parameters_by_prefix("").keys() - _RCLPY_OWN
+    given = {name: node.get_parameter(name).value for name in names}
     # A parameter file may be shared with other nodes, so a stranger is no reason to stop.
     for name in sorted(given.keys() - NodeSettings.model_fields.keys()):
         node.get_logger().warning(f"Ignoring {unknown_setting(NodeSettings, name)}")

@@ -1,18 +1,19 @@
 """The star_matcher node: Image and CameraInfo in, StarEdges out."""
 
+import signal
 import time
 import traceback
 from collections import Counter
 from collections.abc import Sequence
-from contextlib import suppress
 from functools import partial
 from typing import Any
 
 import rclpy
 from mvloma_msgs.msg import StarEdges
 from rclpy.clock import Clock, ClockType
-from rclpy.executors import ExternalShutdownException
 from rclpy.node import Node
+from rclpy.signals import SignalHandlerOptions
+from rclpy.task import Future
 
 from mvloma_ros.errors import InputError
 from mvloma_ros.frontend.pipeline import FrontEnd
@@ -83,17 +84,19 @@ class StarMatcherNode(Node):
     def _process(self, image: Any, info: Any, depth: Any) -> None:
         """On the worker thread."""
         frame = frame_from_messages(image, camera_from_info(info, self._rectified), depth)
+        late = self._front_end.counts["out_of_order"]
         if star := self._front_end.process(frame):
             self._edges.publish(star_message(make_message, star))
+        if self._front_end.counts["out_of_order"] > late:
+            raise InputError(f"its stamp, {frame.stamp_ns} ns, is not later than the last image's")
 
     def _on_error(self, error: Exception) -> None:
         self._counts["unusable"] += 1
         expected = isinstance(error, InputError)
         cause = str(error) if expected else "".join(traceback.format_exception(error))
-        if self.context.ok():
-            self.get_logger().error(
-                f"Dropped a frame: {cause}", throttle_duration_sec=_PATIENCE_SECONDS
-            )
+        self.get_logger().error(
+            f"Dropped a frame: {cause}", throttle_duration_sec=_PATIENCE_SECONDS
+        )
 
     def _follow_publishers(self) -> None:
         for subscription in self._inputs.values():
@@ -122,18 +125,24 @@ class StarMatcherNode(Node):
 
 
 def run(ros_arguments: Sequence[str]) -> None:
+    """Spin until SIGINT or SIGTERM."""
     try:
-        rclpy.init(args=["star_matcher", *ros_arguments])
+        rclpy.init(
+            args=["star_matcher", *ros_arguments], signal_handler_options=SignalHandlerOptions.NO
+        )
     except RuntimeError as error:
         raise InputError(f"cannot start ROS: {' '.join(str(error).split())}") from error
-    node = StarMatcherNode()
+    node, stopped = StarMatcherNode(), Future()
+
+    def stop(*_: object) -> None:
+        # Under `ros2 launch`, Ctrl-C arrives twice: from the terminal, and again from launch.
+        signal.signal(signal.SIGINT, signal.SIG_IGN)
+        stopped.set_result(None)
+
+    signal.signal(signal.SIGINT, stop)
+    signal.signal(signal.SIGTERM, stop)
     try:
-        with suppress(KeyboardInterrupt, ExternalShutdownException):
-            rclpy.spin(node)
-    except RuntimeError:
-        # A signal that lands inside a callback pulls the context from under it.
-        if rclpy.ok():
-            raise
+        rclpy.spin_until_future_complete(node, stopped)
     finally:
         node.destroy_node()
-        rclpy.try_shutdown()
+        rclpy.shutdown()

@@ -42,7 +42,7 @@ class Flight:
                 0.45 * phase * right + 0.06 * np.sin(4 * phase) * down + 0.1 * phase**2 * forward
             )
             position = self.scene.clamp_inside(self.start.position + offset)
-            target = self.start.position + forward + 0.22 * phase * right
+            target = self.start.position + forward + 0.65 * phase * right
             turn = look_at(position, target, 0.12 * np.sin(3 * phase))
             views.append(Viewpoint(position, turn, self.start.focal))
         return views

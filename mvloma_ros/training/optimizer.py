@@ -12,7 +12,8 @@ class Optimizer:
     def __init__(self, network: nn.Module) -> None:
         if not hasattr(torch.optim, "Muon"):
             raise InputError(f"training needs torch 2.9 or later, not {torch.__version__}")
-        self._matrices, others = [], []
+        self._matrices: list[nn.Parameter] = []
+        others: list[nn.Parameter] = []
         for parameter in network.parameters():
             is_matrix = parameter.ndim > 1 and len(parameter) > 2
             (self._matrices if is_matrix else others).append(parameter)

@@ -1,7 +1,8 @@
 """A ray caster in torch, so that it runs wherever training does. Depth is exact."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
+from typing import Any
 
 import numpy as np
 import torch
@@ -59,9 +60,9 @@ class Renderer:
     """`compiled` costs some seconds at first, and then renders many times faster."""
 
     def __init__(self, tiles: Tile, device: torch.device, compiled: bool = False) -> None:
+        steps: list[Callable[..., Any]] = [_hit_box, _hit_ball, _shade]
         self._hit_box, self._hit_ball, self._shade = (
-            torch.compile(step, dynamic=False, disable=not compiled)
-            for step in (_hit_box, _hit_ball, _shade)
+            torch.compile(step, dynamic=False, disable=not compiled) for step in steps
         )
         parts = []
         for part in torch.from_numpy(tiles).split(64):
