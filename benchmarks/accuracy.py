@@ -51,7 +51,7 @@ def match_stars(matcher: Any, sequence: RealSequence, views: int) -> list[Matche
 def plain_errors(stars: list[MatchedStar], threshold: float) -> list[float]:
     """PoseLib on each edge, and nothing else."""
     return [
-        ransac.relative_pose(edge, threshold)[0].angle_to(truth) if len(edge) >= 5 else NO_POSE
+        ransac.relative_pose(edge, threshold).angle_to(truth) if len(edge) >= 5 else NO_POSE
         for star in stars
         for edge, truth in zip(star.edges, star.truths, strict=True)
     ]

@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
+from threadpoolctl import ThreadpoolController
 
 from mvloma_ros.config import MatcherSettings, Settings
 from mvloma_ros.frame import Frame
@@ -35,6 +36,7 @@ class StarSolver:
         self.settings = settings
         self.matcher = StarMatcher(**settings.model_dump(include=set(MatcherSettings.model_fields)))
         self._pool = ThreadPoolExecutor(min(8, os.cpu_count() or 1), "poses")
+        self._libraries = ThreadpoolController()
 
     def view(self, frame: Frame, keyframe_id: int) -> View:
         start = time.perf_counter()
@@ -54,9 +56,11 @@ class StarSolver:
             for found, view in zip(matches, neighbors, strict=True)
         ]
         measured = _measured_depths(center.keyframe)
-        geometry = estimate_star(
-            observations, len(center.features), self.settings, measured, self._pool
-        )
+        # On matrices this small BLAS threads gain nothing, and they spin on after each call.
+        with self._libraries.limit(limits=1, user_api="blas"):
+            geometry = estimate_star(
+                observations, len(center.features), self.settings, measured, self._pool
+            )
         edges = list(map(Edge, [view.keyframe for view in neighbors], matches, geometry.estimates))
         times = StageTimes(
             center.milliseconds, 1e3 * (matched - start), 1e3 * (time.perf_counter() - matched)

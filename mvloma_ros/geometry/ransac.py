@@ -7,7 +7,8 @@ from mvloma_ros.geometry.observations import Observations
 from mvloma_ros.geometry.pose import Array, Mask, Pose
 
 # PoseLib's own limits spend 20 ms on an easy edge, and half a second on a hopeless one.
-_SAMPLING = {"min_iterations": 100, "max_iterations": 500, "progressive_sampling": True}
+_SAMPLING = {"min_iterations": 50, "max_iterations": 500, "progressive_sampling": True}
+_PLANE_SAMPLE = 150
 
 
 def _pinhole(focal: float) -> poselib.Camera:
@@ -18,18 +19,18 @@ def _polish(threshold: float) -> dict[str, float]:
     return {"loss_scale": threshold / 2, "max_iterations": 20}
 
 
-def relative_pose(edge: Observations, threshold: float) -> tuple[Pose, Mask]:
-    """Five-point RANSAC: `neighbor_from_center` with a unit translation, and its inliers."""
+def relative_pose(edge: Observations, threshold: float, use: slice = slice(None)) -> Pose:
+    """Five-point RANSAC: `neighbor_from_center`, with a unit translation."""
     camera = _pinhole(edge.focal)
-    pose, result = poselib.estimate_relative_pose(
-        edge.center[:, :2] * edge.focal,
-        edge.neighbor[:, :2] * edge.focal,
+    pose, _ = poselib.estimate_relative_pose(
+        edge.center[use, :2] * edge.focal,
+        edge.neighbor[use, :2] * edge.focal,
         camera,
         camera,
         {"max_epipolar_error": threshold, **_SAMPLING},
         _polish(threshold),
     )
-    return unit_length(Pose(pose.R, pose.t)), np.array(result["inliers"], bool)
+    return unit_length(Pose(pose.R, pose.t))
 
 
 def absolute_pose(points: Array, rays: Array, focal: float, threshold: float) -> Pose:
@@ -41,19 +42,18 @@ def absolute_pose(points: Array, rays: Array, focal: float, threshold: float) ->
     return Pose(pose.R, pose.t)
 
 
-def plane_poses(edge: Observations, among: Mask, threshold: float) -> tuple[list[Pose], Mask]:
-    """The poses, at unit length, that explain the dominant plane, and which matches lie on it."""
+def plane_poses(edge: Observations, among: Mask, threshold: float) -> tuple[list[Pose], float]:
+    """The poses, at unit length, that explain the dominant plane, and the share that lies on it."""
+    use = np.flatnonzero(among)[:: among.sum() // _PLANE_SAMPLE + 1]
     homography, result = poselib.estimate_homography(
-        edge.center[among, :2],
-        edge.neighbor[among, :2],
+        edge.center[use, :2],
+        edge.neighbor[use, :2],
         {"max_reproj_error": threshold / edge.focal, "min_iterations": 10, "max_iterations": 30},
         {"loss_scale": threshold / edge.focal / 2, "max_iterations": 5},
     )
-    on_plane = among.copy()
-    on_plane[among] = result["inliers"]
     poses, _ = poselib.motion_from_homography(homography * np.sign(np.linalg.det(homography)))
     found = (Pose(pose.R, pose.t) for pose in poses if np.isfinite(pose.t).all() and pose.t.any())
-    return [unit_length(pose) for pose in found], on_plane
+    return [unit_length(pose) for pose in found], result["num_inliers"] / len(use)
 
 
 def unit_length(pose: Pose) -> Pose:

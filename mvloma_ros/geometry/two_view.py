@@ -19,6 +19,8 @@ _MIN_CONFIDENCE_SHARE = 0.3
 _MIN_CONFIDENCE = 1.0
 _MIN_PARALLAX_SHARE = 0.1
 _PLANAR_SHARE = 0.6
+# RANSAC only has to find the right basin; the adjustment then uses every match.
+_RANSAC_SAMPLE = 250
 _CHI2_MEDIAN = 0.455
 
 
@@ -42,6 +44,11 @@ def within(edge: Observations, squared_errors: Array, pixels: float) -> Mask:
     return squared_errors * edge.sigma**2 < pixels**2
 
 
+def fitting(edge: Observations, squared_errors: Array, settings: PoseSettings) -> Mask:
+    """The inliers. The threshold is on error shared by both images; these are all in one."""
+    return within(edge, squared_errors, 2**0.5 * settings.inlier_threshold)
+
+
 def tie_margin(cost: float, matches: int) -> float:
     """How much worse a pose's cost can be by luck: of noise, of bias, and of two stray matches."""
     return 25 + cost * (4 / matches**0.5 + 0.1)
@@ -52,9 +59,10 @@ def analyse(edge: Observations, settings: PoseSettings) -> TwoView:
     if len(edge) < settings.min_inliers:
         return nothing
     threshold = settings.inlier_threshold
-    pose, inliers = ransac.relative_pose(edge, threshold)
-    supported = is_supported(edge, inliers, settings)
+    pose = ransac.relative_pose(edge, threshold, slice(None, None, len(edge) // _RANSAC_SAMPLE + 1))
     errors = edge.squared_errors(pose)
+    inliers = fitting(edge, errors, settings)
+    supported = is_supported(edge, inliers, settings)
 
     turn = fit_turn(edge, inliers if supported else ~nothing.inliers)
     turn_errors = edge.squared_errors(turn)
@@ -71,7 +79,7 @@ def analyse(edge: Observations, settings: PoseSettings) -> TwoView:
 
     poses = _rank_with_plane_twin(edge, pose, inliers, threshold)
     if poses[0] is not pose:
-        inliers = within(edge, edge.squared_errors(poses[0]), 2**0.5 * threshold)
+        inliers = fitting(edge, edge.squared_errors(poses[0]), settings)
     return TwoView(poses, inliers)
 
 
@@ -80,7 +88,7 @@ def _rank_with_plane_twin(
 ) -> tuple[Pose, ...]:
     """A plane fits two poses, and RANSAC returns either. Keep those that the matches allow."""
     candidates, on_plane = ransac.plane_poses(edge, inliers, 2 * threshold)
-    if on_plane.sum() < _PLANAR_SHARE * inliers.sum():
+    if on_plane < _PLANAR_SHARE:
         return (pose,)
     errors = edge.squared_errors(pose)
     cost = robust_cost(errors)

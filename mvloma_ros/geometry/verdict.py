@@ -7,7 +7,7 @@ from mvloma_ros.geometry.estimate import UNKNOWN_VARIANCE, Estimate, Scale, Stat
 from mvloma_ros.geometry.observations import Observations
 from mvloma_ros.geometry.pose import Array, Mask, Pose, angles_between
 from mvloma_ros.geometry.turn import could_be_shutter
-from mvloma_ros.geometry.two_view import is_supported, within
+from mvloma_ros.geometry.two_view import fitting, is_supported
 
 # The largest standard deviations of an `ok` edge, in degrees, and the multiple at which it fails.
 _OK_ROTATION_SIGMA = 2.0
@@ -27,7 +27,7 @@ def judge(
     settings: PoseSettings,
 ) -> Estimate:
     """`stretch` takes the translation to the unit that `scale` names."""
-    inliers = within(edge, squared_errors, 2**0.5 * settings.inlier_threshold)
+    inliers = fitting(edge, squared_errors, settings)
     factors = np.repeat([stretch, 1.0], 3)
     pose, covariance = pose.scaled(stretch), covariance * np.outer(factors, factors) * _INFLATION
     doubt = _degrees(covariance[3:, 3:]) / _OK_ROTATION_SIGMA
