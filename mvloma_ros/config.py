@@ -69,7 +69,7 @@ class NodeSettings(Settings):
 
 
 class TrainingSettings(RuntimeSettings):
-    """The defaults suit a CPU. config/ has the recipes of the shipped models."""
+    """The defaults suit a CPU. config/ has the recipe of the shipped model."""
 
     architecture: Architecture = Architecture()
     init: str = ""
@@ -80,7 +80,7 @@ class TrainingSettings(RuntimeSettings):
     """How many 512x512 textures to make."""
     steps: int = Field(20000, ge=1)
     """The length of the run."""
-    minutes: float = Field(1e6, gt=0)
+    minutes: float | None = Field(None, gt=0)
     """Save and stop after this long. The same command then resumes."""
     images: int = Field(6, ge=2, le=1024)
     """Images a step, split into stars of equal size."""

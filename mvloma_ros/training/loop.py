@@ -3,7 +3,9 @@
 import copy
 import json
 import logging
+import math
 import os
+import shutil
 import time
 from pathlib import Path
 
@@ -39,6 +41,8 @@ class Trainer:
         self.settings, self.folder, self.step = settings, folder, 0
         self.runtime = choose_runtime(settings.device, settings.precision)
         device, size = self.runtime.device, settings.architecture
+        if settings.compile and shutil.which("c++") is None:
+            raise InputError("compiling the renderer needs g++; install it, or add --no-compile")
         torch.manual_seed(settings.seed)
         self.network = Network(size).to(device)
         self.average = copy.deepcopy(self.network).eval().requires_grad_(False)
@@ -82,7 +86,9 @@ class Trainer:
             result = self._train_on(plan)
             recent.append(torch.stack(list(vars(result).values())).detach())
             now = time.monotonic()
-            last = self.step == settings.steps or now - started > 60 * settings.minutes
+            last = self.step == settings.steps or now - started > 60 * (
+                settings.minutes or math.inf
+            )
             if last or self.step % _LOG_STEPS == 0:
                 means = dict(zip(vars(result), torch.stack(recent).mean(0).tolist(), strict=True))
                 recent.clear()
