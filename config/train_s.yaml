@@ -1,4 +1,4 @@
-# The recipe of the shipped mvloma-s: about an hour on two CPU cores.
+# The recipe of the shipped mvloma-s: about 70 minutes on two CPU cores.
 textures: textures
 tiles: 2000
 steps: 5500
