@@ -119,7 +119,7 @@ def main() -> None:
     statuses = " | ".join(status.value for status in Status)
     print(f"| Edges of | {statuses} | ok but wrong | In the 95% region | Error of length ratios |")
     print("|---" * 8 + "|")
-    print_row("rendered scenes", rendered_stars(solver, 40))
+    print_row("rendered scenes", rendered_stars(solver, 20))
     for name in ("strecha_castle_p19", "strecha_fountain_p11"):
         print_row(name, listed_stars(solver, RealSequence(data / name)))
     for name in ("euroc_mh01", "tum_fr1_rpy"):
