@@ -7,7 +7,7 @@ from mvloma_ros.geometry.pose import Array, Mask, Pose
 
 # The most that a rolling shutter shears a hand-held image, in radians.
 _MAX_SHEAR = np.radians(2.0)
-_MIN_EVIDENCE = 5.0
+_MIN_EVIDENCE = 7.0
 
 
 def fit_turn(edge: Observations, start: Mask) -> Pose:
