@@ -11,8 +11,8 @@ from threadpoolctl import ThreadpoolController
 
 from mvloma_ros.config import MatcherSettings, Settings
 from mvloma_ros.frame import Frame
-from mvloma_ros.geometry.adjustment import Depths
 from mvloma_ros.geometry.observations import Observations
+from mvloma_ros.geometry.reprojection import Depths
 from mvloma_ros.geometry.star import estimate_star
 from mvloma_ros.models.star_matcher import Features, StarMatcher
 from mvloma_ros.star import Edge, Keyframe, StageTimes, Star

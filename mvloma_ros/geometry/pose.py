@@ -58,4 +58,21 @@ class Pose:
 
 def angles_between(a: Array, b: Array) -> Array:
     """Vectors [..., 3] of any length -> degrees."""
-    return np.degrees(np.arctan2(np.linalg.norm(np.cross(a, b), axis=-1), (a * b).sum(-1)))
+    a, b = directions(a), directions(b)
+    return np.degrees(2 * np.arctan2(_lengths(a - b), _lengths(a + b)))
+
+
+def directions(vectors: Array) -> Array:
+    """[..., 3], each at unit length."""
+    return vectors / _lengths(vectors)[..., None]
+
+
+def cross_matrices(vectors: Array) -> Array:
+    """a [N, 3] -> [N, 3, 3] such that their product with b is a x b."""
+    matrices = np.zeros((len(vectors), 3, 3))
+    matrices[:, (2, 0, 1), (1, 2, 0)] = vectors
+    return matrices - matrices.transpose(0, 2, 1)
+
+
+def _lengths(vectors: Array) -> Array:
+    return np.sqrt(np.einsum("...i,...i->...", vectors, vectors))

@@ -33,6 +33,15 @@ def relative_pose(edge: Observations, threshold: float, use: slice = slice(None)
     return unit_length(Pose(pose.R, pose.t))
 
 
+def polish(edge: Observations, pose: Pose, among: Mask, threshold: float) -> Pose:
+    """The nearest minimum of the epipolar error, with a unit translation."""
+    start, camera = poselib.CameraPose(), _pinhole(edge.focal)
+    start.R, start.t = pose.rotation, pose.translation
+    pixels = (rays[among, :2] * edge.focal for rays in (edge.center, edge.neighbor))
+    found, _ = poselib.refine_relative_pose(*pixels, start, camera, camera, _polish(threshold))
+    return unit_length(Pose(found.R, found.t))
+
+
 def absolute_pose(points: Array, rays: Array, focal: float, threshold: float) -> Pose:
     """Three-point RANSAC: the pose of a camera that sees `points` [M, 3] along `rays` [M, 3]."""
     options = {"max_reproj_error": threshold, **_SAMPLING, "min_iterations": 30}

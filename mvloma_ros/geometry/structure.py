@@ -5,14 +5,21 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mvloma_ros.config import PoseSettings
 from mvloma_ros.geometry import ransac
-from mvloma_ros.geometry.adjustment import Adjustment, Depths, adjust, robust_cost
+from mvloma_ros.geometry.adjustment import EdgeFit, adjust
 from mvloma_ros.geometry.observations import Observations
-from mvloma_ros.geometry.pose import Array, Mask, Pose
-from mvloma_ros.geometry.two_view import TwoView
+from mvloma_ros.geometry.pose import Array, Mask, Pose, directions
+from mvloma_ros.geometry.reprojection import Depths
+from mvloma_ros.geometry.robust import robust_cost
+from mvloma_ros.geometry.turn import align, parallax_support
+from mvloma_ros.geometry.two_view import TwoView, TwoViews, tie_margin
 
+_SEEDS_AT_A_TIME = 2
+_HIDING_SHUTTER = 0.05
+"""A shutter's spread, as a share of the star's widest parallax."""
 _MIN_SHARED = 8
+_AMPLE_SHARED = 30
+_PNP_SAMPLE = 100
 _AGREEMENT = 25.0
 """In sigmas squared."""
 _DEPTH_SLACK = 0.03
@@ -21,11 +28,12 @@ _DEPTH_SLACK = 0.03
 
 @dataclass(frozen=True)
 class Structure:
-    members: list[int]
-    """The edges that joined, in the order of `adjustment`."""
-    adjustment: Adjustment
+    fits: dict[int, EdgeFit]
+    """Of the edges that joined, by their index."""
+    depths: Depths
     cost: float
-    """Of all the edges that were offered: one that did not join counts as all outliers."""
+    """Of all the edges: one that did not join counts as all outliers."""
+    shutter: float
 
 
 def well_known(depths: Depths) -> Mask:
@@ -33,44 +41,94 @@ def well_known(depths: Depths) -> Mask:
     return depths.information * depths.inverse**2 > 25
 
 
-def seed_quality(edge: Observations, view: TwoView) -> float:
-    """About how many points this edge alone can give a good depth."""
-    inverse, information = edge.triangulate(view.poses[0])
-    sharpness = np.minimum(inverse.clip(min=0) ** 2 * information / 900, 1)
-    return float(sharpness[view.inliers].sum()) / len(view.poses)
-
-
-def seed_depths(edge: Observations, pose: Pose, keypoints: int) -> Depths:
-    return _fuse(Depths.unknown(keypoints), edge, pose)
+def monocular_structures(views: TwoViews, keypoints: int) -> list[Structure]:
+    """The best structure, then any rival that fits as well: a plane's twin, or a mirror image."""
+    seed = _choose_seed(views)
+    if seed is None:
+        return []
+    built = (
+        build_structure(
+            views, _fuse(Depths.unknown(keypoints), views.edges[seed], pose), {seed: pose}, False
+        )
+        for pose in views[seed].poses
+    )
+    ranked = sorted(filter(None, built), key=lambda structure: structure.cost)
+    if ranked and (mirror := _mirror_image(views.edges, ranked[0])):
+        ranked = sorted([*ranked, mirror], key=lambda structure: structure.cost)
+    if len(ranked) < 2:
+        return ranked
+    errors = np.concatenate([fit.squared_errors for fit in ranked[0].fits.values()])
+    inlying = errors[errors < _AGREEMENT]
+    margin = tie_margin(robust_cost(inlying), max(1, len(inlying)))
+    return [structure for structure in ranked if structure.cost - ranked[0].cost < margin]
 
 
 def build_structure(
-    edges: Sequence[Observations],
-    views: Sequence[TwoView],
-    offered: Sequence[int],
-    depths: Depths,
-    settings: PoseSettings,
-    metric: bool,
+    views: TwoViews, depths: Depths, poses: dict[int, Pose], metric: bool
 ) -> Structure | None:
-    """Join the `offered` edges, best connected first, starting from `depths`; then adjust all."""
-    measured = depths if metric else None
-    poses: dict[int, Pose] = {}
-    waiting = list(offered)
+    """Join edges to `depths` and `poses`, best connected first; then adjust them all."""
+    edges, measured = views.edges, depths if metric else None
+    waiting = [index for index in range(len(edges)) if index not in poses]
     while waiting:
         known = well_known(depths)
         index = max(waiting, key=lambda i: known[edges[i].tracks].sum())
         waiting.remove(index)
-        pose = _place(edges[index], views[index], depths, settings)
+        pose = _place(views, index, depths)
         if pose is not None:
-            poses[index] = pose
+            poses = poses | {index: pose}
             depths = _fuse(depths, edges[index], pose)
-    if not poses:
+    return _adjusted(edges, poses, depths.inverse, measured) if poses else None
+
+
+def _mirror_image(edges: Sequence[Observations], structure: Structure) -> Structure | None:
+    """The fit with near and far swapped and the camera moving the other way.
+
+    Only perspective tells the two apart, so it is tried where a shutter could hide that.
+    """
+    known = well_known(structure.depths)
+    if not known.any():
         return None
-    adjustment = adjust([edges[i] for i in poses], list(poses.values()), depths.inverse, measured)
-    left_out = sum(len(edges[i]) for i in offered if i not in poses)
-    return Structure(
-        list(poses), adjustment, adjustment.cost + robust_cost(np.full(left_out, np.inf))
-    )
+    far, middle, near = np.quantile(structure.depths.inverse[known], [0.05, 0.5, 0.95])
+    reach = max(np.linalg.norm(fit.pose.translation) for fit in structure.fits.values())
+    if structure.shutter < _HIDING_SHUTTER * reach * middle:
+        return None
+    poses = {}
+    for index, fit in structure.fits.items():
+        rays, sideways = edges[index].center, fit.pose.translation * (1, 1, 0)
+        seen = rays @ fit.pose.rotation.T + (far + near) * sideways
+        rotation = align(directions(rays), directions(seen), edges[index].confidence)[0]
+        poses[index] = Pose(rotation, fit.pose.translation - 2 * sideways)
+    return _adjusted(edges, poses, far + near - structure.depths.inverse.clip(far, near), None)
+
+
+def _adjusted(
+    edges: Sequence[Observations],
+    poses: dict[int, Pose],
+    inverse_depths: Array,
+    measured: Depths | None,
+) -> Structure:
+    found = adjust([edges[i] for i in poses], list(poses.values()), inverse_depths, measured)
+    left_out = sum(len(edge) for index, edge in enumerate(edges) if index not in poses)
+    cost = found.cost + robust_cost(np.full(left_out, np.inf))
+    return Structure(dict(zip(poses, found.edges, strict=True)), found.depths, cost, found.shutter)
+
+
+def _choose_seed(views: TwoViews) -> int | None:
+    """The edge that gives the most good depths, among the most promising that have a pose."""
+    edges = views.edges
+    order = sorted(range(len(edges)), key=lambda index: -parallax_support(edges[index]))
+    for start in range(0, len(order), _SEEDS_AT_A_TIME):
+        tried = order[start : start + _SEEDS_AT_A_TIME]
+        views.prepare(tried)
+        if posed := [index for index in tried if views[index].poses]:
+            return max(posed, key=lambda index: _good_depths(edges[index], views[index]))
+    return None
+
+
+def _good_depths(edge: Observations, view: TwoView) -> float:
+    inverse, information = edge.triangulate(view.poses[0])
+    sharpness = np.minimum(inverse.clip(min=0) ** 2 * information / 900, 1)
+    return float(sharpness[view.inliers].sum()) / len(view.poses)
 
 
 def _disagreement(edge: Observations, pose: Pose, depths: Depths) -> Array:
@@ -93,28 +151,23 @@ def _fuse(depths: Depths, edge: Observations, pose: Pose) -> Depths:
     return fused
 
 
-def _place(
-    edge: Observations, view: TwoView, depths: Depths, settings: PoseSettings
-) -> Pose | None:
-    """The edge's own pose at the structure's scale or, where that fits badly, the pose from PnP."""
+def _place(views: TwoViews, index: int, depths: Depths) -> Pose | None:
+    """The pose from PnP or, where that is in doubt, the edge's own at the structure's scale."""
+    edge = views.edges[index]
     shared = well_known(depths)[edge.tracks]
     if shared.sum() < _MIN_SHARED:
         return None
     inverse = depths.inverse[edge.tracks]
-    candidates = []
-    if (both := shared & view.inliers).any():
-        candidates = [
-            pose.scaled(float(np.median(edge.triangulate(pose)[0][both] / inverse[both])))
-            for pose in view.poses
-        ]
-    errors = [_disagreement(edge, pose, depths) for pose in candidates]
-    if len(candidates) != 1 or (errors[0][shared] < _AGREEMENT / 2).mean() < 0.75:
-        points = edge.center[shared] / inverse[shared, None]
-        threshold = 3 * settings.inlier_threshold
-        candidates.append(
-            ransac.absolute_pose(points, edge.neighbor[shared], edge.focal, threshold)
-        )
-        errors.append(_disagreement(edge, candidates[-1], depths))
+    use = np.flatnonzero(shared)[:: shared.sum() // _PNP_SAMPLE + 1]
+    points, threshold = edge.center[use] / inverse[use, None], 3 * views.settings.inlier_threshold
+    candidates = [ransac.absolute_pose(points, edge.neighbor[use], edge.focal, threshold)]
+    errors = [_disagreement(edge, candidates[0], depths)]
+    if shared.sum() < _AMPLE_SHARED or (errors[0] < _AGREEMENT).mean() < 0.75:
+        both = shared & views[index].inliers
+        for pose in views[index].poses if both.any() else ():
+            length = float(np.median(edge.triangulate(pose)[0][both] / inverse[both]))
+            candidates.append(pose.scaled(length))
+            errors.append(_disagreement(edge, candidates[-1], depths))
     best = int(np.argmin([robust_cost(error) for error in errors]))
     agreeing = (errors[best][shared] < _AGREEMENT).sum()
     return candidates[best] if agreeing >= max(_MIN_SHARED, 0.3 * shared.sum()) else None

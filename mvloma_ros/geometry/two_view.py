@@ -1,14 +1,16 @@
 """One edge on its own: the poses that fit it, and whether it shows any translation at all."""
 
+from collections.abc import Iterable, Sequence
+from concurrent.futures import Executor
 from dataclasses import dataclass
 
 import numpy as np
 
 from mvloma_ros.config import PoseSettings
 from mvloma_ros.geometry import ransac
-from mvloma_ros.geometry.adjustment import adjust_alone, robust_cost
 from mvloma_ros.geometry.observations import Observations
 from mvloma_ros.geometry.pose import Array, Mask, Pose
+from mvloma_ros.geometry.robust import robust_cost
 from mvloma_ros.geometry.turn import fit_turn
 
 DISTINCT_DEGREES = 5.0
@@ -17,7 +19,7 @@ _MIN_INLIER_SHARE = 0.15
 _MIN_CONFIDENCE_SHARE = 0.3
 # Unrelated images can give a dozen matches that fit some pose, but not confident ones.
 _MIN_CONFIDENCE = 1.0
-_MIN_PARALLAX_SHARE = 0.1
+MIN_PARALLAX_SHARE = 0.1
 _PLANAR_SHARE = 0.6
 # RANSAC only has to find the right basin; the adjustment then uses every match.
 _RANSAC_SAMPLE = 250
@@ -31,6 +33,27 @@ class TwoView:
     inliers: Mask
     turn: Pose | None = None
     """The rotation, if that alone explains the matches."""
+
+
+class TwoViews:
+    """A star's edges. Each is analysed alone only if that is asked for, and then once."""
+
+    def __init__(
+        self, edges: Sequence[Observations], settings: PoseSettings, pool: Executor | None
+    ) -> None:
+        self.edges, self.settings, self._pool = edges, settings, pool
+        self._done: dict[int, TwoView] = {}
+
+    def prepare(self, indices: Iterable[int]) -> None:
+        """Analyse these side by side."""
+        missing = [index for index in indices if index not in self._done]
+        run = self._pool.map if self._pool and len(missing) > 1 else map
+        views = run(analyse, [self.edges[i] for i in missing], [self.settings] * len(missing))
+        self._done.update(zip(missing, views, strict=True))
+
+    def __getitem__(self, index: int) -> TwoView:
+        self.prepare([index])
+        return self._done[index]
 
 
 def is_supported(edge: Observations, inliers: Mask, settings: PoseSettings) -> bool:
@@ -69,7 +92,7 @@ def analyse(edge: Observations, settings: PoseSettings) -> TwoView:
     turn_inliers = within(edge, turn_errors, 2 * threshold)
     noise = max(1.0, float(np.median(errors[inliers])) / _CHI2_MEDIAN) if supported else 1.0
     parallax = inliers & (turn_errors > 16 * noise) & ~within(edge, turn_errors, threshold)
-    needed = max(settings.min_inliers / 2, _MIN_PARALLAX_SHARE * inliers.sum())
+    needed = max(settings.min_inliers / 2, MIN_PARALLAX_SHARE * inliers.sum())
     if not supported or parallax.sum() < needed:
         return (
             TwoView((), turn_inliers, turn)
@@ -94,15 +117,19 @@ def _rank_with_plane_twin(
     cost = robust_cost(errors)
     margin = tie_margin(robust_cost(errors[inliers]), int(inliers.sum()))
     twins = [
-        adjust_alone(edge, candidate)
+        ransac.polish(edge, candidate, inliers, threshold)
         for candidate in candidates
         if candidate.angle_to(pose) > DISTINCT_DEGREES
         and robust_cost(edge.squared_errors(candidate)) < cost + 4 * margin
     ]
-    twins = [twin for twin in twins if twin.poses[0].angle_to(pose) > DISTINCT_DEGREES]
+    twins = [twin for twin in twins if twin.angle_to(pose) > DISTINCT_DEGREES]
     if not twins:
         return (pose,)
-    twin = min(twins, key=lambda twin: twin.cost)
-    other, excess = ransac.unit_length(twin.poses[0]), twin.cost - adjust_alone(edge, pose).cost
+    pose = ransac.polish(edge, pose, inliers, threshold)
+    costs = [robust_cost(edge.squared_errors(twin)) for twin in twins]
+    other, excess = (
+        twins[int(np.argmin(costs))],
+        min(costs) - robust_cost(edge.squared_errors(pose)),
+    )
     ranked = (pose, other) if excess > 0 else (other, pose)
     return ranked if abs(excess) < margin else ranked[:1]

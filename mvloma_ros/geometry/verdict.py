@@ -3,60 +3,71 @@
 import numpy as np
 
 from mvloma_ros.config import PoseSettings
+from mvloma_ros.geometry.adjustment import EdgeFit
 from mvloma_ros.geometry.estimate import UNKNOWN_VARIANCE, Estimate, Scale, Status
 from mvloma_ros.geometry.observations import Observations
-from mvloma_ros.geometry.pose import Array, Mask, Pose, angles_between
-from mvloma_ros.geometry.turn import could_be_shutter
-from mvloma_ros.geometry.two_view import fitting, is_supported
+from mvloma_ros.geometry.pose import Array, Mask, Pose, angles_between, directions
+from mvloma_ros.geometry.turn import fit_turn
+from mvloma_ros.geometry.two_view import MIN_PARALLAX_SHARE, fitting, is_supported
 
-# The largest standard deviations of an `ok` edge, in degrees, and the multiple at which it fails.
+# The largest standard deviations of an `ok` edge, in degrees, and the multiple that is hopeless.
 _OK_ROTATION_SIGMA = 2.0
 _OK_DIRECTION_SIGMA = 4.0
-_FAILED_DOUBT = 4.0
-# Errors of nearby matches are not independent, as the normal equations assume.
-_INFLATION = 2.0
+_HOPELESS = 4.0
+# Scene depths of travel, for each radian that the optical axis swings, that an ordinary
+# calibration error can fake.
+_FAKE_TRAVEL = 0.25
 
 
 def judge(
-    edge: Observations,
-    pose: Pose,
-    squared_errors: Array,
-    covariance: Array,
-    scale: Scale,
-    stretch: float,
-    settings: PoseSettings,
+    edge: Observations, fit: EdgeFit, scale: Scale, stretch: float, settings: PoseSettings
 ) -> Estimate:
     """`stretch` takes the translation to the unit that `scale` names."""
-    inliers = fitting(edge, squared_errors, settings)
+    inliers = fitting(edge, fit.squared_errors, settings)
     factors = np.repeat([stretch, 1.0], 3)
-    pose, covariance = pose.scaled(stretch), covariance * np.outer(factors, factors) * _INFLATION
+    pose, covariance = fit.pose.scaled(stretch), fit.covariance * np.outer(factors, factors)
     doubt = _degrees(covariance[3:, 3:]) / _OK_ROTATION_SIGMA
+    if doubt > _HOPELESS or not is_supported(edge, inliers, settings):
+        return Estimate.failed(edge.matches)
+    parallax = _parallax(edge, pose, inliers)
+    median = float(parallax[len(parallax) // 2])
     if scale is not Scale.METRIC:
         squared_length = pose.translation @ pose.translation + 1e-30
         across = np.eye(3) - np.outer(pose.translation, pose.translation) / squared_length
-        of_direction = across @ covariance[:3, :3] @ across / squared_length
-        doubt = max(doubt, _degrees(of_direction) / _OK_DIRECTION_SIGMA)
-    if doubt > _FAILED_DOUBT or not is_supported(edge, inliers, settings):
-        return Estimate.failed(edge.matches)
-    unsure = doubt > 1 or (scale is not Scale.METRIC and could_be_shutter(edge, pose, inliers))
-    status, parallax = Status.AMBIGUOUS if unsure else Status.OK, _parallax(edge, pose, inliers)
-    return Estimate(status, scale, pose, edge.expand(inliers), covariance, parallax)
+        direction = _degrees(across @ covariance[:3, :3] @ across / squared_length)
+        most = np.radians(parallax[int(len(parallax) * (1 - MIN_PARALLAX_SHARE))]) * edge.focal
+        if direction > _HOPELESS * _OK_DIRECTION_SIGMA or most < settings.inlier_threshold:
+            turn = judge_turn(edge, fit_turn(edge, inliers), inliers, hidden=median)
+            if turn.status is Status.ROTATION_ONLY:
+                return turn
+        doubt = max(doubt, direction / _OK_DIRECTION_SIGMA)
+    unsure = doubt > 1 or (scale is not Scale.METRIC and _could_be_lens(edge, pose, inliers))
+    status = Status.AMBIGUOUS if unsure else Status.OK
+    return Estimate(status, scale, pose, edge.expand(inliers), covariance, median)
 
 
-def judge_turn(edge: Observations, turn: Pose, inliers: Mask) -> Estimate:
-    """The estimate of an edge that a rotation alone explains."""
-    rays = edge.neighbor[inliers] / np.linalg.norm(edge.neighbor[inliers], axis=1)[:, None]
-    parallax = _parallax(edge, turn, inliers)
+def judge_turn(edge: Observations, turn: Pose, inliers: Mask, hidden: float = 0.0) -> Estimate:
+    """The estimate of an edge that a rotation alone explains, though it may hide that many
+    degrees of parallax."""
+    rays = directions(edge.neighbor[inliers])
+    parallax = float(_parallax(edge, turn, inliers)[len(rays) // 2])
     noise = max(np.radians(parallax), 0.1 / edge.focal)
     information = (len(rays) * np.eye(3) - rays.T @ rays) / noise**2
     # A translation too small to see still biases the rotation by a few times the residual.
+    bias = max(3 * noise, np.radians(hidden))
     covariance = UNKNOWN_VARIANCE * np.eye(6)
-    covariance[3:, 3:] = np.linalg.inv(information + np.eye(3)) + (3 * noise) ** 2 * np.eye(3)
+    covariance[3:, 3:] = np.linalg.inv(information + np.eye(3)) + bias**2 * np.eye(3)
     if _degrees(covariance[3:, 3:]) > _OK_ROTATION_SIGMA:
         return Estimate.failed(edge.matches)
-    return Estimate(
-        Status.ROTATION_ONLY, Scale.UNIT, turn, edge.expand(inliers), covariance, parallax
-    )
+    flags = edge.expand(inliers)
+    return Estimate(Status.ROTATION_ONLY, Scale.UNIT, turn, flags, covariance, parallax)
+
+
+def _could_be_lens(edge: Observations, pose: Pose, inliers: Mask) -> bool:
+    """Whether the translation is small enough to be a turn, seen through a miscalibrated lens."""
+    inverse_depths = np.sort(edge.triangulate(pose)[0][inliers])
+    travel = np.linalg.norm(pose.translation) * inverse_depths[len(inverse_depths) // 2]
+    return bool(travel < _FAKE_TRAVEL * np.arccos(min(pose.rotation[2, 2], 1.0)))
 
 
 def _degrees(covariance: Array) -> float:
@@ -66,6 +77,6 @@ def _degrees(covariance: Array) -> float:
     return float(np.degrees(np.abs(np.linalg.eigvalsh(covariance)).max() ** 0.5))
 
 
-def _parallax(edge: Observations, pose: Pose, inliers: Mask) -> float:
-    turned = edge.center[inliers] @ pose.rotation.T
-    return float(np.median(angles_between(turned, edge.neighbor[inliers])))
+def _parallax(edge: Observations, pose: Pose, inliers: Mask) -> Array:
+    """Of each inlier, in degrees, smallest first."""
+    return np.sort(angles_between(edge.center[inliers] @ pose.rotation.T, edge.neighbor[inliers]))

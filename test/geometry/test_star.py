@@ -9,10 +9,10 @@ from scipy.stats import chi2
 from support import pose
 
 from mvloma_ros.config import PoseSettings
-from mvloma_ros.geometry.adjustment import Depths
 from mvloma_ros.geometry.camera import Camera
 from mvloma_ros.geometry.estimate import Scale, Status
 from mvloma_ros.geometry.observations import Observations
+from mvloma_ros.geometry.reprojection import Depths
 from mvloma_ros.geometry.star import estimate_star
 from mvloma_ros.matches import Matches
 
@@ -108,6 +108,61 @@ def test_pure_rotation_invents_no_translation(rng, turn, noise):
     assert estimate.status is Status.ROTATION_ONLY
     assert not estimate.neighbor_from_center.translation.any()
     assert estimate.neighbor_from_center.rotation_angle_to(move) < 0.1
+
+
+def through_shutter(points, turn):
+    """Where points seem to be, to a camera that turns by `turn` over a focal length of rows."""
+    seen = points
+    for _ in range(3):
+        seen = Rotation.from_rotvec(seen[:, 1:2] / seen[:, 2:] * turn).apply(points)
+    return seen
+
+
+def observe_rolling(rng, points, moves, spread):
+    center, index = through_shutter(points, rng.normal(0, spread, 3)), np.arange(COUNT)
+    for move in moves:
+        local = points @ move.rotation.T + move.translation
+        seen = CAMERA.project(through_shutter(local, rng.normal(0, spread, 3)))
+        pixels = CAMERA.project(center), seen + rng.normal(0, 0.4, seen.shape)
+        found = Matches(index, index, *pixels, np.ones(COUNT), np.full(COUNT, 0.4))
+        yield Observations.of(found, CAMERA, CAMERA)
+
+
+def test_a_rolling_shutter_does_not_bias_the_poses(rng):
+    errors = []
+    for _ in range(8):
+        star = solve(list(observe_rolling(rng, scatter(rng), MOVES, 0.015)))
+        for estimate, move in zip(star.estimates, MOVES, strict=True):
+            errors.append(estimate.neighbor_from_center.angle_to(move))
+            assert estimate.inliers.mean() > 0.97
+    assert np.median(errors) < 1
+
+
+@pytest.mark.parametrize("neighbors", [1, 5])
+@pytest.mark.parametrize("spread", [0.005, 0.02])
+def test_a_turning_rolling_shutter_gives_no_ok_translation(rng, spread, neighbors):
+    for _ in range(8):
+        moves = [pose(rng.normal(0, 2, 3), [0, 0, 0]) for _ in range(neighbors)]
+        star = solve(list(observe_rolling(rng, scatter(rng), moves, spread)))
+        for estimate, move in zip(star.estimates, moves, strict=True):
+            assert estimate.status is not Status.OK
+            if estimate.status is Status.ROTATION_ONLY:
+                assert estimate.neighbor_from_center.rotation_angle_to(move) < 2
+
+
+def test_a_turning_miscalibrated_camera_gives_no_ok_translation(rng):
+    believed, index = (
+        replace(CAMERA, fx=475, fy=475, distortion=(-0.25, 0.07, 0, 0)),
+        np.arange(COUNT),
+    )
+    points, edges = scatter(rng), []
+    for degrees in (4, 8, 12, 16):
+        seen = CAMERA.project(points @ pose([1, degrees, 0], [0, 0, 0]).rotation.T)
+        pixels = CAMERA.project(points), seen + rng.normal(0, 0.3, seen.shape)
+        found = Matches(index, index, *pixels, np.ones(COUNT), np.full(COUNT, 0.3))
+        edges.append(Observations.of(found, believed, believed))
+    statuses = {estimate.status for estimate in solve(edges).estimates}
+    assert statuses <= {Status.ROTATION_ONLY, Status.AMBIGUOUS}
 
 
 def test_a_plane_ahead_gives_the_right_pose_or_says_ambiguous(rng):
