@@ -55,7 +55,7 @@ class Matcher(nn.Module):
         return self.transformer(prepared.view_as(descriptors), positions)
 
     def star(self, descriptors: Tensor, positions: Tensor) -> object:
-        return self.assignment.assign(self.tokens(descriptors[None], positions[None])[0])
+        return self.assignment(self.tokens(descriptors[None], positions[None])).assign()
 
     def pairwise_loop(self, descriptors: Tensor, positions: Tensor) -> object:
         pairs = (slice(0, n + 1, n) for n in range(1, len(descriptors)))
@@ -63,7 +63,7 @@ class Matcher(nn.Module):
 
     def pairwise_batch(self, descriptors: Tensor, positions: Tensor) -> object:
         pairs = (torch.stack([t[:1].expand_as(t[1:]), t[1:]], 1) for t in (descriptors, positions))
-        return [self.assignment.assign(pair) for pair in self.tokens(*pairs)]
+        return [self.assignment(pair).assign() for pair in self.tokens(*pairs).split(1)]
 
 
 def prepared(source: Matcher, runtime: Runtime, fold: bool, compiled: bool) -> Matcher:

@@ -25,16 +25,18 @@ class Architecture:
     """Channels of the convolutional pyramid at stride 2; twice that at 4, four times beyond."""
     width: int = 128
     """Size of a descriptor."""
-    layers: int = 3
+    layers: int = 2
     """Layers of the star matcher."""
     heads: int = 1
     """Attention heads."""
     head_width: int = 64
     """Size of one attention head."""
+    consensus: bool = True
+    """Assign twice, the second time guided by nearby matches and by the star's other edges."""
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
-            if isinstance(value, int) and value < 1:
+            if type(value) is int and value < 1:
                 raise InputError(f"{name} must be at least 1, not {value}")
         if self.head_width % 2:
             raise InputError(f"head_width must be even, not {self.head_width}")

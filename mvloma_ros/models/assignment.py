@@ -1,5 +1,6 @@
 """From tokens to matches: a dual softmax on each edge, then mutual maxima."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
@@ -11,11 +12,55 @@ from mvloma_ros.models.runtime import block_elements
 
 @dataclass(frozen=True)
 class Assignment:
-    """Each neighbour keypoint's best centre keypoint. Both fields are [..., K]."""
+    """Each neighbour keypoint's best centre keypoint. Both fields are [B, E, K]."""
 
     center_index: Tensor
     confidence: Tensor
     """Zero where the pair are not each other's best."""
+
+    def weighted(self, matchability: Tensor) -> "Assignment":
+        """By the neighbour keypoints' logits alone: the centre's are shared by all edges, so
+        they cannot say on which of them a point is visible."""
+        return Assignment(self.center_index, self.confidence * matchability.sigmoid())
+
+    @classmethod
+    def join(cls, parts: Sequence["Assignment"]) -> "Assignment":
+        """Blocks of edges, in order."""
+        return cls(
+            torch.cat([part.center_index for part in parts], dim=1),
+            torch.cat([part.confidence for part in parts], dim=1),
+        )
+
+
+@dataclass(frozen=True)
+class Keys:
+    """What the keypoints of B stars of V views are matched by."""
+
+    descriptors: Tensor
+    """[B, V, K, D], at unit temperature."""
+    matchability: Tensor
+    """[B, V, K] logits; very negative for padding."""
+    valid: Tensor | None
+    """[B, V, K]; None without padding."""
+
+    def blocks(self) -> list[slice]:
+        """The neighbours, in blocks such that only a few K x K matrices exist at a time."""
+        stars, views, count = self.matchability.shape
+        step = max(1, block_elements(self.descriptors.device) // (stars * count**2))
+        return [slice(start, start + step) for start in range(1, views, step)]
+
+    def log_p(self, views: slice = slice(1, None), scores: Tensor | None = None) -> Tensor:
+        """[B, E, K neighbour, K centre]. By default, `scores` are the descriptors' products."""
+        if scores is None:
+            scores = self.descriptors[:, views] @ self.descriptors[:, :1].mT
+        if self.valid is not None:
+            scores = scores + padding_bias(self.valid[:, :1, None], scores.dtype)
+            scores += padding_bias(self.valid[:, views, :, None], scores.dtype)
+        return log_dual_softmax(scores)
+
+    def assign(self) -> Assignment:
+        best = Assignment.join([mutual_maxima(self.log_p(views)) for views in self.blocks()])
+        return best.weighted(self.matchability[:, 1:])
 
 
 class AssignmentHead(nn.Module):
@@ -25,47 +70,22 @@ class AssignmentHead(nn.Module):
         self.matchability = nn.Linear(width, 1)
         nn.init.eye_(self.project.weight)
 
-    def forward(self, tokens: Tensor) -> tuple[Tensor, Tensor]:
-        """tokens [..., D] -> descriptors [..., D] at unit temperature, and matchability logits."""
-        descriptors = self.project(tokens) * tokens.shape[-1] ** -0.25
-        return descriptors, self.matchability(tokens)[..., 0].float()
-
-    def assign(self, tokens: Tensor, valid: Tensor | None = None) -> Assignment:
-        """A star's tokens [V, K, D] -> [V - 1, K]. Only a few K x K matrices exist at a time."""
-        descriptors, matchability = self(tokens)
-        step = max(1, block_elements(tokens.device) // tokens.shape[1] ** 2)
-        parts = []
-        for start in range(1, len(tokens), step):
-            edges = slice(start, start + step)
-            masks = None if valid is None else (valid[0], valid[edges])
-            log_p = log_dual_softmax(descriptors[0], descriptors[edges], masks)
-            parts.append(mutual_maxima(log_p, matchability[edges]))
-        confidence = torch.cat([part.confidence for part in parts])
-        return Assignment(
-            torch.cat([part.center_index for part in parts]),
-            confidence if valid is None else confidence * valid[1:],
-        )
+    def forward(self, tokens: Tensor, valid: Tensor | None = None) -> Keys:
+        """tokens [B, V, K, D], valid [B, V, K]."""
+        logits = self.matchability(tokens)[..., 0].float()
+        if valid is not None:
+            logits = logits + padding_bias(valid, logits.dtype)
+        return Keys(self.project(tokens) * tokens.shape[-1] ** -0.25, logits, valid)
 
 
-def log_dual_softmax(
-    center: Tensor, neighbors: Tensor, valid: tuple[Tensor, Tensor] | None = None
-) -> Tensor:
-    """center [..., M, D], neighbors [..., N, D], a mask of each -> log P [..., N, M]."""
-    scores = neighbors @ center.mT
-    if valid is not None:
-        scores = scores + padding_bias(valid[0], scores.dtype)[..., None, :]
-        scores += padding_bias(valid[1], scores.dtype)[..., :, None]
+def log_dual_softmax(scores: Tensor) -> Tensor:
     return scores.log_softmax(-1) + scores.log_softmax(-2)
 
 
-def mutual_maxima(log_p: Tensor, matchability: Tensor) -> Assignment:
-    """log P [..., N, M] and the neighbour's matchability logits [..., N].
-
-    Only the neighbour's matchability counts: the centre's is shared by all edges, so it cannot
-    say on which of them a point is visible.
-    """
-    best, center_index = log_p.max(-1)
-    column_best = log_p.amax(-2)
+def mutual_maxima(log_p: Tensor) -> Assignment:
+    """log P [..., N, M]."""
+    center_index, column_best = _maxima(log_p)
+    best = log_p.gather(-1, center_index[..., None])[..., 0]
     mutual = best >= column_best.gather(-1, center_index)
     # Rounding can tie two rows for one column. The first wins, so that matches stay one to one.
     count = best.shape[-1]
@@ -73,4 +93,14 @@ def mutual_maxima(log_p: Tensor, matchability: Tensor) -> Assignment:
     first = torch.full_like(column_best, count, dtype=torch.long)
     first.scatter_reduce_(-1, center_index, rows.where(mutual, count), "amin")
     mutual = first.gather(-1, center_index) == rows
-    return Assignment(center_index, best.float().exp() * matchability.sigmoid() * mutual)
+    return Assignment(center_index, best.float().exp() * mutual)
+
+
+def _maxima(log_p: Tensor) -> tuple[Tensor, Tensor]:
+    """Where each row's maximum is, and what each column's is."""
+    if not log_p.is_cpu:
+        return log_p.argmax(-1), log_p.amax(-2)
+    # Floats up to zero fall as their bits rise, and NumPy searches integers six times as fast.
+    size = log_p.element_size()
+    bits = log_p.view(getattr(torch, f"uint{8 * size}")).numpy()
+    return torch.from_numpy(bits.argmin(-1)), torch.from_numpy(bits.min(-2)).view(log_p.dtype)

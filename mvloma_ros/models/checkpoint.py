@@ -3,6 +3,7 @@
 import json
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file, save
@@ -12,7 +13,7 @@ from mvloma_ros.files import replacing
 from mvloma_ros.models.architecture import Architecture
 from mvloma_ros.models.network import Network
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 SHIPPED = Path(__file__).parent / "weights"
 
 
@@ -42,6 +43,11 @@ def save_network(network: Network, path: Path, training: str = "") -> None:
         scratch.write_bytes(save(tensors, metadata))
 
 
+def stored_architecture(fields: dict[str, Any]) -> Architecture:
+    """Format 1 has no `consensus` field, and its models have no such step."""
+    return Architecture(**{"consensus": False, **fields})
+
+
 def load_network(model: str | Path) -> Network:
     path = find_model(model)
     try:
@@ -52,8 +58,8 @@ def load_network(model: str | Path) -> Network:
     version = metadata.get("mvloma_format")
     if version is None:
         raise InputError(f"{path} is not an MVLoMa model; use one that `mvloma train` wrote")
-    if version != str(FORMAT_VERSION):
+    if version not in map(str, range(1, FORMAT_VERSION + 1)):
         raise InputError(f"{path} has model format {version}; upgrade mvloma_ros to read it")
-    network = Network(Architecture(**json.loads(metadata["architecture"])))
+    network = Network(stored_architecture(json.loads(metadata["architecture"])))
     network.load_state_dict(load_file(path))
     return network

@@ -8,7 +8,8 @@ from torch import Tensor, nn
 
 from mvloma_ros.models import backbone
 from mvloma_ros.models.architecture import Architecture
-from mvloma_ros.models.assignment import AssignmentHead
+from mvloma_ros.models.assignment import Assignment, AssignmentHead
+from mvloma_ros.models.consensus import Consensus, Guides
 from mvloma_ros.models.head import DescriptorHead
 from mvloma_ros.models.pyramid import ConvBlock, FeatureMaps, Pyramid
 from mvloma_ros.models.subpixel import SubpixelHead
@@ -40,6 +41,7 @@ class Network(nn.Module):
         self.head = DescriptorHead(channels, architecture.width)
         self.transformer = StarTransformer(architecture)
         self.assignment = AssignmentHead(architecture.width)
+        self.consensus = Consensus() if architecture.consensus else None
         self.subpixel = SubpixelHead(channels)
 
     def keypoint_scores(self, maps: FeatureMaps) -> Tensor:
@@ -57,6 +59,16 @@ class Network(nn.Module):
         descriptors = self.head(maps, cells)
         tokens = self.transformer.prepare(descriptors, positions)
         return Descriptions(positions, descriptors, tokens, self.subpixel.patches(maps.fine, cells))
+
+    def assign(
+        self, tokens: Tensor, positions: Tensor, valid: Tensor | None, center_count: int
+    ) -> Assignment:
+        """The tokens and positions of whole stars, [B, V, K, ...]; valid [B, V, K] if padded."""
+        keys = self.assignment(self.transformer(tokens, positions, valid), valid)
+        first = keys.assign()
+        if self.consensus is None:
+            return first
+        return self.consensus.assign(Guides.of(keys, first, positions, center_count))
 
 
 @torch.no_grad()

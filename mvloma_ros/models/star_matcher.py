@@ -146,11 +146,9 @@ class StarMatcher:
         valid = None
         if any(len(view) < count for view in views):
             lengths = torch.tensor([len(view) for view in views])
-            valid = (torch.arange(count) < lengths[:, None]).to(tokens.device)
-        tokens = self.network.transformer(
-            tokens[None], positions[None], None if valid is None else valid[None]
-        )
-        return self.network.assignment.assign(tokens[0], valid)
+            valid = (torch.arange(count) < lengths[:, None]).to(tokens.device)[None]
+        best = self.network.assign(tokens[None], positions[None], valid, len(views[0]))
+        return Assignment(best.center_index[0], best.confidence[0])
 
     def _place(
         self, center: Features, neighbors: list[Features], best: Assignment

@@ -17,7 +17,7 @@ from mvloma_ros.config import TrainingSettings
 from mvloma_ros.errors import InputError
 from mvloma_ros.files import replacing
 from mvloma_ros.models.backbone import load_backbone
-from mvloma_ros.models.checkpoint import load_network, save_network
+from mvloma_ros.models.checkpoint import load_network, save_network, stored_architecture
 from mvloma_ros.models.network import Network
 from mvloma_ros.models.runtime import choose_runtime
 from mvloma_ros.training.objective import Objective, StepResult
@@ -28,7 +28,7 @@ from mvloma_ros.training.textures import make_tiles
 
 logger = logging.getLogger(__name__)
 
-CHECKPOINT_VERSION = 1
+CHECKPOINT_VERSION = 2
 _SAVE_SECONDS = 60
 _LOG_STEPS = 50
 _WARM_UP_STEPS = 100
@@ -165,9 +165,10 @@ class Trainer:
             raise InputError(
                 f"{path} is not a whole checkpoint; choose another --output"
             ) from error
-        if version != CHECKPOINT_VERSION:
+        if version not in range(1, CHECKPOINT_VERSION + 1):
             raise InputError(f"{path} has checkpoint format {version}; upgrade mvloma_ros")
-        before = TrainingSettings.model_validate(state["settings"])
+        architecture = stored_architecture(state["settings"]["architecture"])
+        before = TrainingSettings.model_validate(state["settings"] | {"architecture": architecture})
         for name, value in self.settings:
             if name not in _MOVABLE and getattr(before, name) != value:
                 raise InputError(

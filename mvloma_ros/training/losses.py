@@ -6,6 +6,7 @@ from torch import Tensor
 
 from mvloma_ros.models.assignment import Assignment
 from mvloma_ros.models.detector import PEAK_RADIUS, STRIDE, gather_windows, window_offsets
+from mvloma_ros.models.local_motion import take
 from mvloma_ros.training.labels import UNMATCHED_RADIUS, Labels
 
 EPIPOLAR_LIMIT = 3.0
@@ -20,11 +21,6 @@ def masked_mean(values: Tensor, mask: Tensor, dim: int | None = None, floor: flo
 def pick(values: Tensor, center_index: Tensor) -> Tensor:
     """[B, E, K, K] -> [B, E, K]: each neighbour keypoint's entry for its centre keypoint."""
     return values.gather(3, center_index[..., None])[..., 0]
-
-
-def take(values: Tensor, index: Tensor) -> Tensor:
-    """values [B, E, K, C] at index [B, E, K]."""
-    return values.gather(2, index[..., None].expand(*index.shape, values.shape[3]))
 
 
 def glue_loss(log_p: Tensor, center_index: Tensor, positive: Tensor) -> Tensor:

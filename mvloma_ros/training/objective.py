@@ -5,9 +5,11 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from mvloma_ros.models.assignment import log_dual_softmax, mutual_maxima
+from mvloma_ros.models.assignment import mutual_maxima
 from mvloma_ros.models.backbone import Dinov2
+from mvloma_ros.models.consensus import Guides
 from mvloma_ros.models.detector import cell_centers, gather_windows, top_peaks
+from mvloma_ros.models.local_motion import take
 from mvloma_ros.models.network import Network
 from mvloma_ros.training import losses
 from mvloma_ros.training.labels import UNMATCHED_RADIUS, Labels, label_star
@@ -64,8 +66,15 @@ class Objective:
             )
             stages = [described.descriptors.unflatten(0, star)]
             stages += (torch.cat(g, 1) for g in network.transformer.layers(tokens, positions, None))
-            heads = [network.assignment(stage) for stage in stages]
-            raw, *log_ps = (log_dual_softmax(d[:, :1], d[:, 1:]).float() for d, _ in heads)
+            keys = [network.assignment(stage) for stage in stages]
+            raw, *log_ps = (stage.log_p().float() for stage in keys)
+            logits = [stage.matchability[:, 1:] for stage in keys[1:]]
+            best = mutual_maxima(log_ps[-1].detach()).weighted(logits[-1].detach())
+            if network.consensus is not None:
+                second = network.consensus(Guides.of(keys[-1], best, positions, cells.shape[1]))
+                log_ps.append(second.log_p.float())
+                logits.append(second.matchability)
+                best = second.best
             patches = described.patches.unflatten(0, star)
             middles = network.subpixel.middle(patches[:, 0])
             stars = torch.arange(star[0], device=images.device)[:, None, None]
@@ -75,13 +84,11 @@ class Objective:
                 middles.unflatten(0, labels.center_index.shape), patches[:, 1:]
             )
 
-        logits = [matchability[:, 1:] for _, matchability in heads[1:]]
-        best = mutual_maxima(log_ps[-1].detach(), logits[-1].detach())
         negative = losses.mine_negatives(best, keypoints[:, 1:], labels)
         accepted = best.confidence > losses.ACCEPTED
         close = losses.pick(labels.distances, best.center_index) < UNMATCHED_RADIUS
         correct = accepted & labels.positive & (best.center_index == labels.center_index)
-        truth = losses.take(labels.to_neighbor.pixels, labels.center_index)
+        truth = take(labels.to_neighbor.pixels, labels.center_index)
         error = ((keypoints[:, 1:] + offsets - truth).square().sum(-1) + 1e-4).sqrt()
         reward = losses.precision_reward(error.detach(), correct)
         return StepResult(

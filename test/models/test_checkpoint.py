@@ -1,3 +1,5 @@
+import json
+
 import pytest
 import torch
 from safetensors.torch import save_file
@@ -23,6 +25,17 @@ def test_shipped_models_load_and_are_under_10_mb():
     for path in paths:
         assert path.stat().st_size < 10e6
         assert isinstance(load_network(path.stem), Network)
+
+
+def test_a_format_1_file_opens_whole(tmp_path):
+    sizes = {"backbone": "none", "backbone_layers": 8, "backbone_tokens": 432, "channels": 8}
+    sizes |= {"width": 32, "layers": 3, "heads": 1, "head_width": 64}
+    stored = Network(Architecture(**sizes, consensus=False))
+    metadata = {"mvloma_format": "1", "architecture": json.dumps(sizes), "training": ""}
+    save_file(stored.state_dict(), tmp_path / "model.safetensors", metadata)
+    loaded = load_network(tmp_path)
+    assert loaded.architecture == stored.architecture
+    torch.testing.assert_close(loaded.state_dict(), stored.state_dict())
 
 
 def test_an_unknown_name_lists_the_models():

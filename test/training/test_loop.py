@@ -38,6 +38,15 @@ def test_a_run_does_not_resume_with_other_settings(mvloma, refusal, tmp_path):
     assert (tmp_path / "checkpoint.pt").read_bytes() == before
 
 
+def test_a_format_1_run_resumes_with_its_own_architecture(mvloma, tmp_path):
+    flags = *TINY, "--steps", 2, "--output", tmp_path
+    mvloma(*flags, "--no-architecture.consensus", "--minutes", 1e-9)
+    state = torch.load(tmp_path / "checkpoint.pt")
+    del state["settings"]["architecture"]["consensus"]
+    torch.save(state | {"version": 1}, tmp_path / "checkpoint.pt")
+    assert "Step 2 of 2" in mvloma(*flags, "--no-architecture.consensus")
+
+
 def test_a_foreign_folder_is_left_alone(refusal, tmp_path):
     (tmp_path / "model.safetensors").write_text("mine")
     assert "neither empty nor a training run" in refusal(*TINY, "--output", tmp_path)

@@ -1,0 +1,80 @@
+"""Where each neighbour keypoint should lie in the centre, by the confident matches around it.
+
+Positions here are in keypoint spacings, so that nothing depends on the image's size.
+"""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+_REACH = 1.0
+_TOLERANCES = (1.2, 0.6, 0.4)
+# Draws the fit towards a plain shift where the seeds do not span an area.
+_RIDGE = 0.1
+
+
+@dataclass(frozen=True)
+class LocalMotion:
+    predicted: Tensor
+    """[..., K, 2] positions in the centre."""
+    evidence: Tensor
+    """[..., K, 4], each about -2..2: how much weight is near, how far it scatters, how far the
+    fit extrapolates, and how much of the whole edge agrees with itself."""
+
+
+def take(values: Tensor, index: Tensor) -> Tensor:
+    """values [..., K, C] at index [..., N] -> [..., N, C]."""
+    return values.gather(-2, index[..., None].expand(*index.shape, values.shape[-1]))
+
+
+def local_motion(sources: Tensor, targets: Tensor, confidence: Tensor, seeds: int) -> LocalMotion:
+    """Matches `sources` -> `targets`, [..., K, 2] each, of which the `seeds` best are used.
+
+    Each keypoint gets a robust affine fit of the seeds near it. Its own match is left out.
+    """
+    weights, index = confidence.topk(seeds)
+    source, target = take(sources, index), take(targets, index)
+    nearness = (
+        torch.cdist(sources / _REACH, source / _REACH).square_().add_(1).reciprocal_().pow_(3)
+    )
+    nearness.scatter_(-2, index[..., None, :], 0.0)
+    terms = torch.cat([torch.ones_like(source[..., :1]), source, target], dim=-1)
+    products = (terms[..., None] * terms[..., None, :]).flatten(-2).mT
+    among_seeds, trust = take(nearness, index), weights
+    for tolerance in _TOLERANCES:
+        predicted = _fit((products * trust[..., None, :]) @ among_seeds.mT, source)[0]
+        trust = weights / (1 + (predicted - target).square().sum(-1) / tolerance**2).square()
+    predicted, mass, scatter, leverage = _fit(
+        (products * trust[..., None, :]) @ nearness.mT, sources
+    )
+    agreement = trust.sum(-1, keepdim=True) / (weights.sum(-1, keepdim=True) + 1e-6)
+    evidence = (
+        mass.log() / 4 + 1,
+        (scatter + 1e-3).log() / 3 + 0.5,
+        leverage.log1p(),
+        2 * agreement.expand_as(mass),
+    )
+    return LocalMotion(predicted, torch.stack(evidence, dim=-1))
+
+
+def _fit(moments: Tensor, at: Tensor) -> tuple[Tensor, ...]:
+    """Weighted sums [..., 25, N] of the products of (1, x, y, u, v), and points (x, y) [..., N, 2]
+    -> the fitted (u, v) there, the weight, the residual variance and the leverage."""
+    mass = moments[..., 0, :] + 1e-12
+    moments = (moments / mass[..., None, :]).unflatten(-2, (5, 5))
+    mean = moments[..., 0, 1:, :]
+    spread = moments[..., 1:, 1:, :] - mean[..., None, :] * mean[..., None, :, :]
+    xx, xy, yy = spread[..., 0, 0, :] + _RIDGE, spread[..., 0, 1, :], spread[..., 1, 1, :] + _RIDGE
+    inverse = (
+        torch.stack([yy, -xy, -xy, xx], -2) / (xx * yy - xy * xy).clamp(min=1e-4)[..., None, :]
+    )
+    inverse = inverse.unflatten(-2, (2, 2))
+    cross = spread[..., :2, 2:, :] + _RIDGE * torch.eye(2, device=at.device)[..., None]
+    slope = (inverse[..., None, :] * cross[..., None, :, :, :]).sum(-3)
+    step = at.mT - mean[..., :2, :]
+    predicted = mean[..., 2:, :] + (step[..., None, :] * slope).sum(-3)
+    total = spread[..., 2, 2, :] + spread[..., 3, 3, :] + 2 * _RIDGE
+    leverage = (step[..., None, :] * inverse * step[..., None, :, :]).sum((-3, -2))
+    scatter = total - (slope * cross).sum((-3, -2))
+    return predicted.mT, mass, scatter.clamp(min=0), leverage.clamp(min=0)
