@@ -19,10 +19,10 @@ from mvloma_ros.geometry.structure import (
     monocular_structures,
     well_known,
 )
-from mvloma_ros.geometry.two_view import DISTINCT_DEGREES, TwoView, TwoViews, fitting, tie_margin
+from mvloma_ros.geometry.two_view import DISTINCT_DEGREES, TwoView, TwoViews, tie_margin
 from mvloma_ros.geometry.verdict import judge, judge_turn
 
-# With this share of an edge's confidence in the inliers, no other pose can do much better.
+# With this share of an edge's confidence within four sigmas, no other pose can do much better.
 _CONVINCING_SHARE = 0.8
 
 
@@ -57,7 +57,7 @@ def estimate_star(
         unit = 1.0
         if scale is Scale.STAR and known.any():
             unit = float(np.median(best.depths.inverse[known]))
-        doubtful = [i for i, fit in best.fits.items() if not _convinces(edges[i], fit, settings)]
+        doubtful = [i for i, fit in best.fits.items() if not _convinces(edges[i], fit)]
         views.prepare(doubtful)
         for index, fit in best.fits.items():
             estimate = judge(edges[index], fit, scale, unit, settings)
@@ -76,9 +76,8 @@ def estimate_star(
     )
 
 
-def _convinces(edge: Observations, fit: EdgeFit, settings: PoseSettings) -> bool:
-    inliers = fitting(edge, fit.squared_errors, settings)
-    return bool(edge.confidence[inliers].sum() >= _CONVINCING_SHARE * edge.confidence.sum())
+def _convinces(edge: Observations, fit: EdgeFit) -> bool:
+    return bool(np.average(fit.squared_errors < 16, weights=edge.confidence) >= _CONVINCING_SHARE)
 
 
 def _has_rival(index: int, fit: EdgeFit, rivals: list[Structure]) -> bool:

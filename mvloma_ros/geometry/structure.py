@@ -162,7 +162,10 @@ def _place(views: TwoViews, index: int, depths: Depths) -> Pose | None:
     points, threshold = edge.center[use] / inverse[use, None], 3 * views.settings.inlier_threshold
     candidates = [ransac.absolute_pose(points, edge.neighbor[use], edge.focal, threshold)]
     errors = [_disagreement(edge, candidates[0], depths)]
-    if shared.sum() < _AMPLE_SHARED or (errors[0] < _AGREEMENT).mean() < 0.75:
+    if (
+        shared.sum() < _AMPLE_SHARED
+        or np.average(errors[0] < _AGREEMENT, weights=edge.confidence) < 0.75
+    ):
         both = shared & views[index].inliers
         for pose in views[index].poses if both.any() else ():
             length = float(np.median(edge.triangulate(pose)[0][both] / inverse[both]))

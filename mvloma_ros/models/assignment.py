@@ -1,13 +1,12 @@
 """From tokens to matches: a dual softmax on each edge, then mutual maxima."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
 
 from mvloma_ros.models.attention import padding_bias
-from mvloma_ros.models.runtime import block_elements
+from mvloma_ros.models.runtime import blocks
 
 
 @dataclass(frozen=True)
@@ -23,14 +22,6 @@ class Assignment:
         they cannot say on which of them a point is visible."""
         return Assignment(self.center_index, self.confidence * matchability.sigmoid())
 
-    @classmethod
-    def join(cls, parts: Sequence["Assignment"]) -> "Assignment":
-        """Blocks of edges, in order."""
-        return cls(
-            torch.cat([part.center_index for part in parts], dim=1),
-            torch.cat([part.confidence for part in parts], dim=1),
-        )
-
 
 @dataclass(frozen=True)
 class Keys:
@@ -43,24 +34,29 @@ class Keys:
     valid: Tensor | None
     """[B, V, K]; None without padding."""
 
-    def blocks(self) -> list[slice]:
-        """The neighbours, in blocks such that only a few K x K matrices exist at a time."""
-        stars, views, count = self.matchability.shape
-        step = max(1, block_elements(self.descriptors.device) // (stars * count**2))
-        return [slice(start, start + step) for start in range(1, views, step)]
+    def scores(self, edges: slice) -> Tensor:
+        """[B, E, K neighbour, K centre]."""
+        return self.descriptors[:, 1:][:, edges] @ self.descriptors[:, :1].mT
 
-    def log_p(self, views: slice = slice(1, None), scores: Tensor | None = None) -> Tensor:
-        """[B, E, K neighbour, K centre]. By default, `scores` are the descriptors' products."""
-        if scores is None:
-            scores = self.descriptors[:, views] @ self.descriptors[:, :1].mT
+    def log_p(self, edges: slice = slice(None)) -> Tensor:
+        scores = self.scores(edges)
         if self.valid is not None:
-            scores = scores + padding_bias(self.valid[:, :1, None], scores.dtype)
-            scores += padding_bias(self.valid[:, views, :, None], scores.dtype)
+            scores += padding_bias(self.valid[:, :1, None], scores.dtype)
+            scores += padding_bias(self.valid[:, 1:, :, None][:, edges], scores.dtype)
         return log_dual_softmax(scores)
 
+    def best(self) -> Assignment:
+        """Mutual maxima. Only a few K x K matrices exist at a time."""
+        stars, views, count = self.matchability.shape
+        edges = blocks(views - 1, stars * count**2, self.descriptors.device)
+        parts = [mutual_maxima(self.log_p(block)) for block in edges]
+        return Assignment(
+            torch.cat([part.center_index for part in parts], dim=1),
+            torch.cat([part.confidence for part in parts], dim=1),
+        )
+
     def assign(self) -> Assignment:
-        best = Assignment.join([mutual_maxima(self.log_p(views)) for views in self.blocks()])
-        return best.weighted(self.matchability[:, 1:])
+        return self.best().weighted(self.matchability[:, 1:])
 
 
 class AssignmentHead(nn.Module):
@@ -79,7 +75,8 @@ class AssignmentHead(nn.Module):
 
 
 def log_dual_softmax(scores: Tensor) -> Tensor:
-    return scores.log_softmax(-1) + scores.log_softmax(-2)
+    rows, columns = scores.log_softmax(-1), scores.log_softmax(-2)
+    return rows + columns if scores.requires_grad else rows.add_(columns)
 
 
 def mutual_maxima(log_p: Tensor) -> Assignment:

@@ -29,11 +29,12 @@ def _attend_in_blocks(query: Tensor, key: Tensor, value: Tensor, bias: Tensor | 
     query = query * query.shape[-1] ** -0.5
     output = query.new_empty(query.shape)
     for item in range(len(query)):
+        keys, values = key[item].mT.contiguous(), value[item].contiguous()
         for start in range(0, query.shape[2], rows):
-            logits = query[item, :, start : start + rows] @ key[item].mT
+            logits = query[item, :, start : start + rows] @ keys
             if bias is not None:
                 logits += bias[item]
-            output[item, :, start : start + rows] = logits.softmax(-1) @ value[item]
+            output[item, :, start : start + rows] = logits.softmax(-1) @ values
     return output
 
 

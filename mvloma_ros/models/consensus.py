@@ -6,43 +6,32 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from mvloma_ros.models.assignment import Assignment, Keys, mutual_maxima
-from mvloma_ros.models.local_motion import LocalMotion, local_motion, take
+from mvloma_ros.models.assignment import Assignment, Keys
+from mvloma_ros.models.local_motion import local_motion, take
 
 _KEYPOINTS_PER_SEED = 4
 _HIDDEN = 32
 
 
 @dataclass(frozen=True)
-class Guides:
-    """What the first assignment says of a star."""
+class GuidedKeys(Keys):
+    """Keys whose scores also hold what the first assignment says. E is a star's V - 1 edges."""
 
-    keys: Keys
+    centers: Tensor
+    """[B, E, K, D]: the centre's descriptors, drawn towards their matches on the other edges."""
+    bonus: tuple[Tensor, Tensor]
+    """[B, E, K, 12] and [B, 1, K, 12]: their product peaks at a keypoint's predicted position."""
+    targets: Tensor
+    """[B, 1, K, 2]: the centre's keypoints, in keypoint spacings."""
+    predicted: Tensor
+    """[B, E, K, 2]: where among them each neighbour keypoint should lie."""
+    evidence: Tensor
+    """[B, E, K, 5]: how far to trust that."""
     first: Assignment
-    positions: Tensor
-    """[B, V, K, 2], in keypoint spacings."""
-    seeds: int
-    tracks: Tensor
-    """[B, 1, K, D + 1]: the sum of `_sightings` over all edges."""
 
-    @classmethod
-    @torch.no_grad()
-    def of(cls, keys: Keys, first: Assignment, positions: Tensor, count: int) -> "Guides":
-        """positions [B, V, K, 2], the long side spanning -1..1. The centre has `count` of them."""
-        tracks = _sightings(keys, first, slice(1, None), pooled=True)
-        seeds = max(1, count // _KEYPOINTS_PER_SEED)
-        return cls(keys, first, positions * count**0.5 / 2, seeds, tracks)
-
-
-@dataclass(frozen=True)
-class Rematch:
-    """The second assignment of a block of E edges."""
-
-    log_p: Tensor
-    """[B, E, K, K]."""
-    matchability: Tensor
-    """[B, E, K] logits."""
-    best: Assignment
+    def scores(self, edges: slice) -> Tensor:
+        scores = self.descriptors[:, 1:][:, edges] @ self.centers[:, edges].mT
+        return scores.add_((self.bonus[0][:, edges] @ self.bonus[1].mT).relu_())
 
 
 class Consensus(nn.Module):
@@ -55,73 +44,64 @@ class Consensus(nn.Module):
         self.prior = nn.Sequential(nn.Linear(5, _HIDDEN), nn.GELU(), nn.Linear(_HIDDEN, 2))
         self.matchability = nn.Sequential(nn.Linear(8, _HIDDEN), nn.GELU(), nn.Linear(_HIDDEN, 1))
 
-    def forward(self, guides: Guides, views: slice = slice(1, None)) -> Rematch:
-        keys, edges = guides.keys, _edges(views)
-        center, neighbors = keys.descriptors[:, :1], keys.descriptors[:, views]
-        sources, logits = guides.positions[:, views], keys.matchability[:, views]
-        targets = guides.positions[:, :1].expand_as(sources)
-        confidence = guides.first.confidence[:, edges]
+    def guide(self, keys: Keys, first: Assignment, positions: Tensor, count: int) -> GuidedKeys:
+        """positions [B, V, K, 2], the long side spanning -1..1. The centre has `count` of them."""
+        center, dtype = keys.descriptors[:, :1], keys.descriptors.dtype
         with torch.no_grad(), torch.autocast(center.device.type, enabled=False):
-            matched = take(targets, guides.first.center_index[:, edges])
-            motion = local_motion(sources, matched, confidence, guides.seeds)
-            others = guides.tracks - _sightings(keys, guides.first, views, pooled=False)
-            share = (1 / (1 + others[..., -1:])).to(center.dtype)
-            mean = torch.addcmul(share * center, share, others[..., :-1].to(center.dtype))
-            change = mean - center
-        evidence = torch.cat([motion.evidence, logits.detach().clamp(min=-20)[..., None] / 4], -1)
-        center = center + self.track_share * change
-        scores = neighbors @ center.mT + self._bonus(motion, evidence, targets, center.dtype)
-        log_p = keys.log_p(views, scores)
-        best = mutual_maxima(log_p.detach())
-        with torch.no_grad():
-            miss = (take(targets, best.center_index) - motion.predicted).square().sum(-1)
-            chosen = take(center, best.center_index)
-            likeness = (chosen * neighbors).sum(-1) / _length(chosen) / _length(neighbors)
-            found = (miss + 1e-3).log() / 3, 4 * likeness.float() - 2, 2 * confidence
-            evidence = torch.cat([evidence, torch.stack(found, dim=-1)], dim=-1)
-        logits = logits + 4 * self.matchability(evidence.to(center.dtype))[..., 0]
-        return Rematch(log_p, logits, best.weighted(logits.detach()))
-
-    def assign(self, guides: Guides) -> Assignment:
-        return Assignment.join([self(guides, views).best for views in guides.keys.blocks()])
-
-    def _bonus(
-        self, motion: LocalMotion, evidence: Tensor, targets: Tensor, dtype: torch.dtype
-    ) -> Tensor:
-        """[B, E, K, K]: a parabola that peaks at the predicted position, and ends at zero."""
-        log_radius, height = self.prior(evidence.to(dtype)).float().chunk(2, dim=-1)
-        height = 2 * F.softplus(height + 3)
-        steepness, peak = height * (-2 * (log_radius + 0.5).clamp(min=-1.5)).exp(), motion.predicted
+            positions = positions * count**0.5 / 2
+            targets, seeds = positions[:, :1], max(1, count // _KEYPOINTS_PER_SEED)
+            matched = take(targets, first.center_index)
+            motion = local_motion(positions[:, 1:], matched, first.confidence, seeds)
+            logits = keys.matchability[:, 1:, :, None].clamp(min=-20)
+            evidence = torch.cat([motion.evidence, logits / 4], dim=-1).to(dtype)
+            change = _towards_tracks(keys.descriptors, first)
+        # The bonus is a parabola, cut off at zero.
+        log_radius, height = self.prior(evidence).float().chunk(2, dim=-1)
+        height, peak = 2 * F.softplus(height + 3), motion.predicted
+        steepness = height * (-2 * (log_radius + 0.5).clamp(min=-1.5)).exp()
         rows = height - steepness * peak.square().sum(-1, True), 2 * steepness * peak, -steepness
-        columns = torch.ones_like(height), targets, targets.square().sum(-1, True)
-        return _fine_product(torch.cat(rows, -1), torch.cat(columns, -1), dtype).relu_()
+        columns = torch.ones_like(targets[..., :1]), targets, targets.square().sum(-1, True)
+        return GuidedKeys(
+            **vars(keys),
+            centers=center + self.track_share * change,
+            bonus=_split_factors(torch.cat(rows, -1), torch.cat(columns, -1), dtype),
+            targets=targets,
+            predicted=peak,
+            evidence=evidence,
+            first=first,
+        )
+
+    def logits(self, keys: GuidedKeys, best: Assignment) -> Tensor:
+        """[B, E, K]: the neighbours' matchability, now that each has a `best` candidate."""
+        with torch.no_grad():
+            miss = (take(keys.targets, best.center_index) - keys.predicted).square().sum(-1)
+            chosen, own = take(keys.centers, best.center_index), keys.descriptors[:, 1:]
+            lengths = _dot(chosen, chosen) * _dot(own, own)
+            likeness = _dot(chosen, own) * (lengths + 1e-6).rsqrt()
+            found = (miss + 1e-3).log() / 3, 4 * likeness - 2, 2 * keys.first.confidence
+            evidence = torch.cat([keys.evidence, torch.stack(found, dim=-1).to(own.dtype)], dim=-1)
+        return keys.matchability[:, 1:] + 4 * self.matchability(evidence)[..., 0]
 
 
-def _edges(views: slice) -> slice:
-    return slice(views.start - 1, views.stop and views.stop - 1)
+def _dot(a: Tensor, b: Tensor) -> Tensor:
+    return (a * b).sum(-1).float()
 
 
-def _length(vectors: Tensor) -> Tensor:
-    return (vectors.square().sum(-1) + 1e-6).sqrt()
+def _towards_tracks(descriptors: Tensor, first: Assignment) -> Tensor:
+    """[B, E, K, D]: from each centre descriptor to the mean of it and its matches on the other
+    edges, weighted by their confidence."""
+    index, confidence = first.center_index, first.confidence
+    rows = torch.arange(index.shape[-1], device=index.device) * (confidence > 0)
+    # Matches are one to one, so each sum has one term.
+    partner = torch.zeros_like(index).scatter_add_(-1, index, rows)
+    weight = torch.zeros_like(confidence).scatter_add_(-1, index, confidence)[..., None]
+    pulls = take(descriptors[:, 1:], partner).sub_(descriptors[:, :1]).mul_(weight.to(descriptors))
+    share = -1 / (1 + weight.sum(1, keepdim=True) - weight)
+    return pulls.sub_(pulls.sum(1, keepdim=True)).mul_(share.to(descriptors))
 
 
-def _sightings(keys: Keys, first: Assignment, views: slice, pooled: bool) -> Tensor:
-    """For each centre keypoint, its match's (descriptor, 1) times their confidence.
-
-    [B, E, K, D + 1], or if `pooled`, summed over the edges.
-    """
-    index, confidence = first.center_index[:, _edges(views)], first.confidence[:, _edges(views)]
-    stars, edges, count = index.shape
-    shape = stars, 1 if pooled else edges, count
-    starts = torch.arange(stars * shape[1], device=index.device).view(stars, -1, 1) * count
-    seen = F.pad(keys.descriptors[:, views].float(), (0, 1), value=1.0).mul_(confidence[..., None])
-    sums = seen.new_zeros(*shape, seen.shape[-1])
-    sums.flatten(0, 2).index_add_(0, (starts + index).flatten(), seen.flatten(0, 2))
-    return sums
-
-
-def _fine_product(a: Tensor, b: Tensor, dtype: torch.dtype) -> Tensor:
-    """`a @ b.mT` in `dtype`. Each factor is split in two, as bf16 alone cannot hold a position."""
+def _split_factors(a: Tensor, b: Tensor, dtype: torch.dtype) -> tuple[Tensor, Tensor]:
+    """Factors in `dtype` whose product is `a @ b.mT`. One bf16 number cannot hold a position."""
     a_high, b_high = a.to(dtype), b.to(dtype)
     a_low, b_low = (a - a_high).to(dtype), (b - b_high).to(dtype)
-    return torch.cat([a_high, a_low, a_high], -1) @ torch.cat([b_high, b_high, b_low], -1).mT
+    return torch.cat([a_high, a_low, a_high], -1), torch.cat([b_high, b_high, b_low], -1)

@@ -8,7 +8,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-_REACH = 1.0
+from mvloma_ros.models.runtime import blocks
+
 _TOLERANCES = (1.2, 0.6, 0.4)
 # Draws the fit towards a plain shift where the seeds do not span an area.
 _RIDGE = 0.1
@@ -17,28 +18,40 @@ _RIDGE = 0.1
 @dataclass(frozen=True)
 class LocalMotion:
     predicted: Tensor
-    """[..., K, 2] positions in the centre."""
+    """[B, E, K, 2] positions in the centre."""
     evidence: Tensor
-    """[..., K, 4], each about -2..2: how much weight is near, how far it scatters, how far the
+    """[B, E, K, 4], each about -2..2: how much weight is near, how far it scatters, how far the
     fit extrapolates, and how much of the whole edge agrees with itself."""
 
 
 def take(values: Tensor, index: Tensor) -> Tensor:
-    """values [..., K, C] at index [..., N] -> [..., N, C]."""
-    return values.gather(-2, index[..., None].expand(*index.shape, values.shape[-1]))
+    """values [B, E or 1, K, C] at index [B, E, N] -> [B, E, N, C]."""
+    stars, edges, count = values.shape[:3]
+    starts = count * torch.arange(stars * edges, device=index.device).view(stars, edges, 1)
+    rows = values.flatten(0, 2).index_select(0, (starts + index).flatten())
+    return rows.unflatten(0, index.shape)
 
 
 def local_motion(sources: Tensor, targets: Tensor, confidence: Tensor, seeds: int) -> LocalMotion:
-    """Matches `sources` -> `targets`, [..., K, 2] each, of which the `seeds` best are used.
+    """Matches `sources` -> `targets`, [B, E, K, 2] each, of which the `seeds` best are used.
 
     Each keypoint gets a robust affine fit of the seeds near it. Its own match is left out.
     """
+    stars, edges, count = confidence.shape
+    parts = [
+        _local_motion(sources[:, block], targets[:, block], confidence[:, block], seeds)
+        for block in blocks(edges, stars * count * seeds // 2, sources.device)
+    ]
+    return LocalMotion(
+        torch.cat([part.predicted for part in parts], dim=1),
+        torch.cat([part.evidence for part in parts], dim=1),
+    )
+
+
+def _local_motion(sources: Tensor, targets: Tensor, confidence: Tensor, seeds: int) -> LocalMotion:
     weights, index = confidence.topk(seeds)
     source, target = take(sources, index), take(targets, index)
-    nearness = (
-        torch.cdist(sources / _REACH, source / _REACH).square_().add_(1).reciprocal_().pow_(3)
-    )
-    nearness.scatter_(-2, index[..., None, :], 0.0)
+    nearness = _nearness(sources, source).scatter_(-2, index[..., None, :], 0.0)
     terms = torch.cat([torch.ones_like(source[..., :1]), source, target], dim=-1)
     products = (terms[..., None] * terms[..., None, :]).flatten(-2).mT
     among_seeds, trust = take(nearness, index), weights
@@ -56,6 +69,13 @@ def local_motion(sources: Tensor, targets: Tensor, confidence: Tensor, seeds: in
         2 * agreement.expand_as(mass),
     )
     return LocalMotion(predicted, torch.stack(evidence, dim=-1))
+
+
+def _nearness(a: Tensor, b: Tensor) -> Tensor:
+    """[..., M, 2] and [..., N, 2] -> [..., M, N]: (1 + squared distance) to the power of -3."""
+    rows = torch.cat([a, 1 + a.square().sum(-1, True), torch.ones_like(a[..., :1])], dim=-1)
+    columns = torch.cat([-2 * b, torch.ones_like(b[..., :1]), b.square().sum(-1, True)], dim=-1)
+    return (rows @ columns.mT).reciprocal_().pow_(3)
 
 
 def _fit(moments: Tensor, at: Tensor) -> tuple[Tensor, ...]:

@@ -1,6 +1,7 @@
 """All the trainable parts of a model, as one module."""
 
 from dataclasses import dataclass
+from functools import reduce
 
 import torch
 import torch.nn.functional as F
@@ -9,7 +10,7 @@ from torch import Tensor, nn
 from mvloma_ros.models import backbone
 from mvloma_ros.models.architecture import Architecture
 from mvloma_ros.models.assignment import Assignment, AssignmentHead
-from mvloma_ros.models.consensus import Consensus, Guides
+from mvloma_ros.models.consensus import Consensus
 from mvloma_ros.models.head import DescriptorHead
 from mvloma_ros.models.pyramid import ConvBlock, FeatureMaps, Pyramid
 from mvloma_ros.models.subpixel import SubpixelHead
@@ -46,10 +47,12 @@ class Network(nn.Module):
 
     def keypoint_scores(self, maps: FeatureMaps) -> Tensor:
         """[N, h, w]: the logit that a peak there gives a precise match."""
-        # In bf16, adjacent cells would often tie and both count as peaks.
-        weight, bias = (parameter.float() for parameter in self.detector.parameters())
-        with torch.autocast(weight.device.type, enabled=False):
-            return F.conv2d(maps.fine.float(), weight, bias, padding=1)[:, 0]
+        # The taps are summed in fp32: in bf16, adjacent cells would often tie for a peak.
+        count, _, height, width = maps.fine.shape
+        taps = self.detector.weight[0].flatten(1).T @ maps.fine.movedim(1, 3).flatten(0, 2).T
+        taps = F.pad(taps.view(3, 3, count, height, width), (1, 1, 1, 1)).float()
+        shifted = (taps[y, x, :, y : y + height, x : x + width] for y in range(3) for x in range(3))
+        return reduce(torch.add, shifted) + self.detector.get_parameter("bias").float()
 
     def describe(self, maps: FeatureMaps, cells: Tensor) -> Descriptions:
         """cells [N, K, 2]."""
@@ -68,7 +71,9 @@ class Network(nn.Module):
         first = keys.assign()
         if self.consensus is None:
             return first
-        return self.consensus.assign(Guides.of(keys, first, positions, center_count))
+        guided = self.consensus.guide(keys, first, positions, center_count)
+        second = guided.best()
+        return second.weighted(self.consensus.logits(guided, second))
 
 
 @torch.no_grad()

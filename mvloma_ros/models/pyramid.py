@@ -33,6 +33,7 @@ class ConvBlock(nn.Module):
     def fold(self) -> None:
         assert isinstance(self.norm, nn.BatchNorm2d)
         self.conv, self.norm = fuse_conv_bn_eval(self.conv, self.norm), nn.Identity()
+        self.conv.weight.data = self.conv.weight.contiguous(memory_format=torch.channels_last)
 
 
 class _Residual(nn.Sequential):
@@ -77,7 +78,8 @@ class Pyramid(nn.Module):
 def _add_resized(fine: Tensor, coarse: Tensor) -> Tensor:
     # Autocast would interpolate in fp32, which doubles the traffic of the largest maps.
     with torch.autocast(fine.device.type, enabled=False):
-        return fine + F.interpolate(coarse, fine.shape[2:], mode="bilinear")
+        coarse = coarse.contiguous(memory_format=torch.channels_last)
+        return F.interpolate(coarse, fine.shape[2:], mode="bilinear").add_(fine)
 
 
 def _normalise(images: Tensor) -> Tensor:

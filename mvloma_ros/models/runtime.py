@@ -1,5 +1,7 @@
 """Choosing where, and in which number format, the networks run."""
 
+import ctypes
+import platform
 from dataclasses import dataclass
 
 import torch
@@ -44,3 +46,18 @@ def _has_native_bf16(device: torch.device) -> bool:
 def block_elements(device: torch.device) -> int:
     """How large a temporary tensor may be: within a CPU's cache, or a small share of a GPU."""
     return 2**20 if device.type == "cpu" else 2**24
+
+
+def blocks(count: int, elements: int, device: torch.device) -> list[slice]:
+    """Splits `count` items, each with a temporary of `elements`, into blocks that fit."""
+    step = max(1, block_elements(device) // elements)
+    return [slice(start, start + step) for start in range(0, count, step)]
+
+
+def keep_freed_memory() -> None:
+    """Ask glibc to reuse freed tensors' pages. By default it returns them to the system, and
+    every keyframe then pays to fault them in again."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, top_pad, mmap_threshold = -1, -2, -3
+        for option, mebibytes in (trim_threshold, 256), (top_pad, 64), (mmap_threshold, 32):
+            ctypes.CDLL(None).mallopt(option, mebibytes * 2**20)

@@ -20,7 +20,7 @@ from mvloma_ros.models.checkpoint import load_network
 from mvloma_ros.models.detector import BORDER, STRIDE, cell_centers, gather_windows, top_peaks
 from mvloma_ros.models.network import fold_for_inference
 from mvloma_ros.models.pyramid import SIZE_MULTIPLE
-from mvloma_ros.models.runtime import choose_runtime
+from mvloma_ros.models.runtime import choose_runtime, keep_freed_memory
 
 logger = logging.getLogger(__name__)
 
@@ -72,6 +72,7 @@ class StarMatcher:
         self.max_size = max_size
         self.min_confidence = min_confidence
         self.runtime = choose_runtime(device, precision)
+        keep_freed_memory()
         self.network = load_network(model)
         fold_for_inference(self.network)
         self.network.to(self.runtime.device, self.runtime.dtype)

@@ -39,7 +39,7 @@ class SubpixelHead(nn.Module):
         """[..., 9, C] and [..., 49, C] -> offsets from the neighbour's keypoint [..., 2], and the
         log of their expected error along one axis [...], both in pixels."""
         correlation = center_middles @ neighbor_patches.mT
-        output = self.mlp(2 * correlation.flatten(-2) - 1).float()
+        output = self.mlp((2 * correlation.flatten(-2)).sub_(1)).float()
         weights = (10 * correlation[..., 4, :].float() + output[..., :-1]).softmax(-1)
         offsets = (weights[..., None] * window_offsets(RADIUS, weights.device)).sum(-2) * STRIDE
         return offsets, output[..., -1]

@@ -19,7 +19,7 @@ from mvloma_ros.files import replacing
 from mvloma_ros.models.backbone import load_backbone
 from mvloma_ros.models.checkpoint import load_network, save_network, stored_architecture
 from mvloma_ros.models.network import Network
-from mvloma_ros.models.runtime import choose_runtime
+from mvloma_ros.models.runtime import choose_runtime, keep_freed_memory
 from mvloma_ros.training.objective import Objective, StepResult
 from mvloma_ros.training.optimizer import Optimizer
 from mvloma_ros.training.renderer import Renderer
@@ -43,6 +43,7 @@ class Trainer:
         device, size = self.runtime.device, settings.architecture
         if settings.compile and shutil.which("c++") is None:
             raise InputError("compiling the renderer needs g++; install it, or add --no-compile")
+        keep_freed_memory()
         torch.manual_seed(settings.seed)
         self.network = Network(size).to(device)
         self.average = copy.deepcopy(self.network).eval().requires_grad_(False)

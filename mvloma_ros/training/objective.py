@@ -7,7 +7,6 @@ from torch import Tensor
 
 from mvloma_ros.models.assignment import mutual_maxima
 from mvloma_ros.models.backbone import Dinov2
-from mvloma_ros.models.consensus import Guides
 from mvloma_ros.models.detector import cell_centers, gather_windows, top_peaks
 from mvloma_ros.models.local_motion import take
 from mvloma_ros.models.network import Network
@@ -71,18 +70,15 @@ class Objective:
             logits = [stage.matchability[:, 1:] for stage in keys[1:]]
             best = mutual_maxima(log_ps[-1].detach()).weighted(logits[-1].detach())
             if network.consensus is not None:
-                second = network.consensus(Guides.of(keys[-1], best, positions, cells.shape[1]))
-                log_ps.append(second.log_p.float())
-                logits.append(second.matchability)
-                best = second.best
+                guided = network.consensus.guide(keys[-1], best, positions, cells.shape[1])
+                log_ps.append(guided.log_p().float())
+                best = mutual_maxima(log_ps[-1].detach())
+                logits.append(network.consensus.logits(guided, best))
+                best = best.weighted(logits[-1].detach())
             patches = described.patches.unflatten(0, star)
-            middles = network.subpixel.middle(patches[:, 0])
-            stars = torch.arange(star[0], device=images.device)[:, None, None]
-            rows = (stars * middles.shape[1] + labels.center_index).flatten()
-            middles = middles.flatten(0, 1).index_select(0, rows)
-            offsets, log_sigma = network.subpixel(
-                middles.unflatten(0, labels.center_index.shape), patches[:, 1:]
-            )
+            middles = network.subpixel.middle(patches[:, :1])
+            middles = take(middles.flatten(-2), labels.center_index).unflatten(-1, (9, -1))
+            offsets, log_sigma = network.subpixel(middles, patches[:, 1:])
 
         negative = losses.mine_negatives(best, keypoints[:, 1:], labels)
         accepted = best.confidence > losses.ACCEPTED

@@ -3,7 +3,7 @@ import torch
 import torch.nn.functional as F
 
 from mvloma_ros.models.assignment import Keys
-from mvloma_ros.models.consensus import Consensus, Guides
+from mvloma_ros.models.consensus import Consensus
 from mvloma_ros.models.local_motion import local_motion
 
 COUNT = 400
@@ -26,8 +26,8 @@ def both_assignments(descriptors, positions, dtype=torch.float32):
         torch.stack(descriptors)[None].to(dtype), torch.full((1, len(positions), COUNT), 9.0), None
     )
     first = keys.assign()
-    guides = Guides.of(keys, first, torch.stack(positions)[None], COUNT)
-    return first, Consensus().to(dtype).assign(guides)
+    consensus = Consensus().to(dtype)
+    return first, consensus.guide(keys, first, torch.stack(positions)[None], COUNT).best()
 
 
 def right_share(assignment, rows, edge=0):
@@ -38,14 +38,14 @@ def test_local_motion_follows_the_right_matches_and_ignores_a_points_own(points)
     sources = 10 * points
     truth = sources @ AFFINE + 2
     targets = torch.cat([truth[:60].flip(0), truth[60:]])
-    motion = local_motion(sources, targets, torch.ones(COUNT), COUNT)
-    errors = (motion.predicted - truth).norm(dim=1)
+    motion = local_motion(sources[None, None], targets[None, None], torch.ones(1, 1, COUNT), COUNT)
+    errors = (motion.predicted[0, 0] - truth).norm(dim=1)
     assert errors[:60].median() < 0.1
     assert errors.quantile(0.9) < 0.3
 
 
 def test_local_motion_without_any_match_is_finite(points):
-    motion = local_motion(points, points.flip(0), torch.zeros(COUNT), 100)
+    motion = local_motion(points[None, None], -points[None, None], torch.zeros(1, 1, COUNT), 100)
     assert motion.predicted.isfinite().all()
     assert motion.evidence.isfinite().all()
 
@@ -72,6 +72,6 @@ def test_blocks_of_edges_change_nothing(points, monkeypatch):
     star = [base + 0.5 * looks() for _ in range(4)], [points + 0.1 * n for n in range(4)]
     torch.manual_seed(1)
     whole = both_assignments(*star)[1]
-    monkeypatch.setattr("mvloma_ros.models.assignment.block_elements", lambda device: 1)
+    monkeypatch.setattr("mvloma_ros.models.runtime.block_elements", lambda device: 1)
     torch.manual_seed(1)
     torch.testing.assert_close(vars(both_assignments(*star)[1]), vars(whole), atol=1e-4, rtol=0)
