@@ -16,7 +16,7 @@ _EASING = 4.0
 _SETTLED = 1.0
 """The fall in cost, for each edge, that is worth no further step."""
 # Set so that the 95% region holds about that share of errors on rendered scenes.
-_INFLATION = 2.0
+_INFLATION = 3.5
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,9 @@ def adjust(
         if settled or damping > 10:
             break
     found = fit.unknowns
-    parts = zip(found.poses, problem.spans, _covariances(system, prior, found.poses), strict=True)
+    noise = system.noise * problem.clustering(fit) * _INFLATION
+    covariances = _covariances(system, prior, found.poses, noise)
+    parts = zip(found.poses, problem.spans, covariances, strict=True)
     return Adjustment(
         [EdgeFit(Pose(m[:, :3], m[:, 3]), fit.squared_errors[span], c) for m, span, c in parts],
         Depths(found.inverse_depths, system.depth_information),
@@ -91,7 +93,7 @@ def _stepped(unknowns: Unknowns, system: System, prior: ShutterPrior, damping: f
     return unknowns.moved(step, system.depth_step(step) / (1 + damping))
 
 
-def _covariances(system: System, prior: ShutterPrior, poses: Array) -> Array:
+def _covariances(system: System, prior: ShutterPrior, poses: Array, noise: Array) -> Array:
     edges = np.arange(len(poses))
     diagonal = np.concatenate([np.zeros(6 * len(poses)), prior.information(prior.cautious)])
     joint = np.linalg.inv(system.matrix + np.diag(diagonal + 1e-6))
@@ -101,4 +103,4 @@ def _covariances(system: System, prior: ShutterPrior, poses: Array) -> Array:
     from_twist[:, :3, 3:] = -cross_matrices(poses[:, :, 3])
     blocks = from_twist @ of_twists @ from_twist.transpose(0, 2, 1)
     blocks = (blocks + blocks.transpose(0, 2, 1)) / 2
-    return blocks * (system.noise * _INFLATION)[:, None, None] + prior.pose_floor
+    return blocks * noise[:, None, None] + prior.pose_floor

@@ -81,6 +81,10 @@ class Camera:
 
     def pixel_jacobians(self, rays: Array) -> Array:
         """[N, 2, 2]: how the pixel moves with the x and y of rays (x, y, 1)."""
+        if self.model != "equidistant" and len(rays):
+            zero, terms = np.zeros(3), np.array(self.distortion or (0.0,) * 4)
+            by_translation = cv2.projectPoints(rays, zero, zero, self.matrix, terms)[1][:, 3:5]
+            return np.asarray(by_translation, np.float64).reshape(-1, 2, 2)
         step = 1e-6
         moved = self.project((rays + step * np.eye(3, k=-1)[:, None]).reshape(-1, 3))
         moved = moved.reshape(3, -1, 2)

@@ -16,6 +16,8 @@ from mvloma_ros.geometry.pose import Array, cross_matrices
 from mvloma_ros.geometry.robust import robust_cost, robust_weights
 
 _MAX_ROW = 2.0
+_CELL = 0.1
+"""In focal lengths."""
 
 
 @dataclass(frozen=True)
@@ -118,6 +120,16 @@ class Problem:
             gap = fit.unknowns.inverse_depths - self.measured.inverse
             cost += robust_cost(self.measured.information * gap**2)
         return cost
+
+    def clustering(self, fit: Fit) -> Array:
+        """[E]: how many matches count as one, by how alike the errors of nearby ones are."""
+        errors = fit.errors * robust_weights(fit.squared_errors)
+        x, y = np.floor(self.center[:2] / _CELL).astype(np.int64) % 64
+        cells, ratios = 64 * y + x, []
+        for span in self.spans:
+            pooled = sum((np.bincount(cells[span], axis) ** 2).sum() for axis in errors[:, span])
+            ratios.append(pooled / ((errors[:, span] ** 2).sum() + 1e-12))
+        return np.maximum(ratios, 1)
 
     def linearise(self, fit: Fit, slack: float) -> System:
         poses, inverse_depths = fit.unknowns.poses, fit.unknowns.inverse_depths

@@ -11,8 +11,8 @@ import numpy as np
 from mvloma_ros.geometry.pose import Array
 from mvloma_ros.geometry.reprojection import System
 
-CORRELATION = 2.0
-"""Errors of nearby matches are not independent: this many count as one."""
+# Errors of nearby matches are not independent: this many count as one.
+_CORRELATION = 2.0
 # Radians over one focal length of rows: from nothing to a fast turn of a webcam.
 _SPREADS = np.geomspace(1e-4, 0.03, 24)
 _TYPICAL = 0.005
@@ -20,6 +20,8 @@ _TYPICAL = 0.005
 _TRAVEL = 0.5
 # A steady motion during the readout is itself a guess. This share of the spread is left over.
 _UNMODELLED = 0.4
+# What a good calibration leaves over, in radians.
+_CALIBRATION = 3e-4
 
 
 @dataclass(frozen=True)
@@ -38,14 +40,13 @@ class ShutterPrior:
         return cls(np.tile(np.repeat([_TRAVEL / inverse_depth, 1.0], 3), views))
 
     def information(self, spread: float) -> Array:
-        return CORRELATION / (self.sizes * spread) ** 2
+        return _CORRELATION / (self.sizes * spread) ** 2
 
     @property
     def pose_floor(self) -> Array:
         """[6, 6]: what no number of matches takes out of a pose's covariance."""
-        return np.diag(
-            (_UNMODELLED * self.likely * self.sizes[:6] / np.repeat([_TRAVEL, 1], 3)) ** 2
-        )
+        angle = np.hypot(_UNMODELLED * self.likely, _CALIBRATION)
+        return np.diag((angle * self.sizes[:6] / np.repeat([_TRAVEL, 1], 3)) ** 2)
 
     def cost(self, shutters: Array) -> float:
         return float(self.information(self.likely) @ shutters.ravel() ** 2) + self.complexity
@@ -60,13 +61,13 @@ class ShutterPrior:
         )
         matrix = system.matrix[first:, first:] - mixed @ through_poses[:, :-1]
         pull = matrix @ shutters.ravel() - system.gradient[first:] + mixed @ through_poses[:, -1]
-        strengths, axes = np.linalg.eigh(matrix * np.outer(self.sizes, self.sizes) / CORRELATION)
+        strengths, axes = np.linalg.eigh(matrix * np.outer(self.sizes, self.sizes) / _CORRELATION)
         strengths = np.maximum(strengths, 0)
-        pulls = (pull * self.sizes / CORRELATION) @ axes
+        pulls = (pull * self.sizes / _CORRELATION) @ axes
         freedom = 1 + np.outer(_SPREADS**2, strengths)
         log_evidence = ((np.outer(_SPREADS, pulls) ** 2 / freedom) - np.log(freedom)).sum(1) / 2
         chance = np.exp(log_evidence - log_evidence.max())
         chance /= chance.sum()
         likely = float(np.exp(chance @ np.log(_SPREADS)))
-        complexity = CORRELATION * float(np.log1p(likely**2 * strengths).sum())
+        complexity = _CORRELATION * float(np.log1p(likely**2 * strengths).sum())
         return ShutterPrior(self.sizes, likely, float(chance @ _SPREADS**2) ** 0.5, complexity)

@@ -22,7 +22,8 @@ _MIN_CONFIDENCE = 1.0
 MIN_PARALLAX_SHARE = 0.1
 _PLANAR_SHARE = 0.6
 # RANSAC only has to find the right basin; the adjustment then uses every match.
-_RANSAC_SAMPLE = 250
+_RANSAC_SAMPLE = 200
+_RANSAC_CONFIDENCE_SHARE = 0.9
 _CHI2_MEDIAN = 0.455
 
 
@@ -82,7 +83,7 @@ def analyse(edge: Observations, settings: PoseSettings) -> TwoView:
     if len(edge) < settings.min_inliers:
         return nothing
     threshold = settings.inlier_threshold
-    pose = ransac.relative_pose(edge, threshold, slice(None, None, len(edge) // _RANSAC_SAMPLE + 1))
+    pose = ransac.relative_pose(edge, threshold, _sample(edge))
     errors = edge.squared_errors(pose)
     inliers = fitting(edge, errors, settings)
     supported = is_supported(edge, inliers, settings)
@@ -104,6 +105,13 @@ def analyse(edge: Observations, settings: PoseSettings) -> TwoView:
     if poses[0] is not pose:
         inliers = fitting(edge, edge.squared_errors(poses[0]), settings)
     return TwoView(poses, inliers)
+
+
+def _sample(edge: Observations) -> slice:
+    """Evenly from the most confident matches."""
+    held = np.cumsum(edge.confidence)
+    end = max(_RANSAC_SAMPLE // 4, int(np.searchsorted(held, _RANSAC_CONFIDENCE_SHARE * held[-1])))
+    return slice(0, end, end // _RANSAC_SAMPLE + 1)
 
 
 def _rank_with_plane_twin(
