@@ -25,7 +25,7 @@ class Architecture:
     """Channels of the convolutional pyramid at stride 2; twice that at 4, four times beyond."""
     width: int = 128
     """Size of a descriptor."""
-    layers: int = 2
+    layers: int = 1
     """Layers of the star matcher."""
     heads: int = 1
     """Attention heads."""

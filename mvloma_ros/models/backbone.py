@@ -100,7 +100,7 @@ def _download() -> Path:
     except Exception as error:
         raise InputError(
             f"cannot download {HUB_NAME} ({type(error).__name__}); connect to the internet once, "
-            "or set backbone_weights to a copy of its model.safetensors"
+            "set backbone_weights to a copy of its model.safetensors, or use the model mvloma-xs"
         ) from error
 
 

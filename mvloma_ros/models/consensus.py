@@ -8,9 +8,13 @@ from torch import Tensor, nn
 
 from mvloma_ros.models.assignment import Assignment, Keys
 from mvloma_ros.models.local_motion import local_motion, take
+from mvloma_ros.models.runtime import unmixed
 
 _KEYPOINTS_PER_SEED = 4
 _HIDDEN = 32
+# Guidance makes even chance matches agree with each other, so an edge's confidences are halved at
+# this much coherence before it. Between unrelated images there is rarely over 0.3.
+_HALF_BELIEVED = 0.7
 
 
 @dataclass(frozen=True)
@@ -28,6 +32,8 @@ class GuidedKeys(Keys):
     evidence: Tensor
     """[B, E, K, 5]: how far to trust that."""
     first: Assignment
+    belief: Tensor
+    """[B, E, 1] in 0..1: that the two views overlap at all."""
 
     def scores(self, edges: slice) -> Tensor:
         scores = self.descriptors[:, 1:][:, edges] @ self.centers[:, edges].mT
@@ -47,7 +53,7 @@ class Consensus(nn.Module):
     def guide(self, keys: Keys, first: Assignment, positions: Tensor, count: int) -> GuidedKeys:
         """positions [B, V, K, 2], the long side spanning -1..1. The centre has `count` of them."""
         center, dtype = keys.descriptors[:, :1], keys.descriptors.dtype
-        with torch.no_grad(), torch.autocast(center.device.type, enabled=False):
+        with torch.no_grad(), unmixed(center.device):
             positions = positions * count**0.5 / 2
             targets, seeds = positions[:, :1], max(1, count // _KEYPOINTS_PER_SEED)
             matched = take(targets, first.center_index)
@@ -69,7 +75,13 @@ class Consensus(nn.Module):
             predicted=peak,
             evidence=evidence,
             first=first,
+            belief=1 - 1 / (1 + (motion.coherent / _HALF_BELIEVED) ** 3),
         )
+
+    def assign(self, keys: GuidedKeys) -> Assignment:
+        best = keys.best()
+        believed = Assignment(best.center_index, best.confidence * keys.belief)
+        return believed.weighted(self.logits(keys, best))
 
     def logits(self, keys: GuidedKeys, best: Assignment) -> Tensor:
         """[B, E, K]: the neighbours' matchability, now that each has a `best` candidate."""

@@ -22,6 +22,8 @@ class LocalMotion:
     evidence: Tensor
     """[B, E, K, 4], each about -2..2: how much weight is near, how far it scatters, how far the
     fit extrapolates, and how much of the whole edge agrees with itself."""
+    coherent: Tensor
+    """[B, E, 1]: the summed confidence of the seeds that move as those around them do."""
 
 
 def take(values: Tensor, index: Tensor) -> Tensor:
@@ -42,10 +44,8 @@ def local_motion(sources: Tensor, targets: Tensor, confidence: Tensor, seeds: in
         _local_motion(sources[:, block], targets[:, block], confidence[:, block], seeds)
         for block in blocks(edges, stars * count * seeds // 2, sources.device)
     ]
-    return LocalMotion(
-        torch.cat([part.predicted for part in parts], dim=1),
-        torch.cat([part.evidence for part in parts], dim=1),
-    )
+    fields = zip(*(vars(part).values() for part in parts), strict=True)
+    return LocalMotion(*(torch.cat(field, dim=1) for field in fields))
 
 
 def _local_motion(sources: Tensor, targets: Tensor, confidence: Tensor, seeds: int) -> LocalMotion:
@@ -61,14 +61,15 @@ def _local_motion(sources: Tensor, targets: Tensor, confidence: Tensor, seeds: i
     predicted, mass, scatter, leverage = _fit(
         (products * trust[..., None, :]) @ nearness.mT, sources
     )
-    agreement = trust.sum(-1, keepdim=True) / (weights.sum(-1, keepdim=True) + 1e-6)
+    coherent = trust.sum(-1, keepdim=True)
+    agreement = coherent / (weights.sum(-1, keepdim=True) + 1e-6)
     evidence = (
         mass.log() / 4 + 1,
         (scatter + 1e-3).log() / 3 + 0.5,
         leverage.log1p(),
         2 * agreement.expand_as(mass),
     )
-    return LocalMotion(predicted, torch.stack(evidence, dim=-1))
+    return LocalMotion(predicted, torch.stack(evidence, dim=-1), coherent)
 
 
 def _nearness(a: Tensor, b: Tensor) -> Tensor:

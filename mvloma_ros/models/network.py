@@ -71,9 +71,7 @@ class Network(nn.Module):
         first = keys.assign()
         if self.consensus is None:
             return first
-        guided = self.consensus.guide(keys, first, positions, center_count)
-        second = guided.best()
-        return second.weighted(self.consensus.logits(guided, second))
+        return self.consensus.assign(self.consensus.guide(keys, first, positions, center_count))
 
 
 @torch.no_grad()

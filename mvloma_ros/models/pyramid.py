@@ -7,6 +7,8 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
+from mvloma_ros.models.runtime import unmixed
+
 SIZE_MULTIPLE = 16
 
 
@@ -77,7 +79,7 @@ class Pyramid(nn.Module):
 
 def _add_resized(fine: Tensor, coarse: Tensor) -> Tensor:
     # Autocast would interpolate in fp32, which doubles the traffic of the largest maps.
-    with torch.autocast(fine.device.type, enabled=False):
+    with unmixed(fine.device):
         coarse = coarse.contiguous(memory_format=torch.channels_last)
         return F.interpolate(coarse, fine.shape[2:], mode="bilinear").add_(fine)
 

@@ -43,6 +43,11 @@ def _has_native_bf16(device: torch.device) -> bool:
     return bool(torch.cpu._is_avx512_bf16_supported())
 
 
+def unmixed(device: torch.device) -> torch.autocast:
+    """A context in which training's mixed precision is off."""
+    return torch.autocast("cuda" if device.type == "cuda" else "cpu", enabled=False)
+
+
 def block_elements(device: torch.device) -> int:
     """How large a temporary tensor may be: within a CPU's cache, or a small share of a GPU."""
     return 2**20 if device.type == "cpu" else 2**24

@@ -2,9 +2,11 @@ import pytest
 import torch
 import torch.nn.functional as F
 
+from mvloma_ros.models.architecture import Architecture
 from mvloma_ros.models.assignment import Keys
 from mvloma_ros.models.consensus import Consensus
 from mvloma_ros.models.local_motion import local_motion
+from mvloma_ros.models.network import Network
 
 COUNT = 400
 AFFINE = torch.tensor([[0.8, 0.3], [-0.3, 0.9]])
@@ -75,3 +77,23 @@ def test_blocks_of_edges_change_nothing(points, monkeypatch):
     monkeypatch.setattr("mvloma_ros.models.runtime.block_elements", lambda device: 1)
     torch.manual_seed(1)
     torch.testing.assert_close(vars(both_assignments(*star)[1]), vars(whole), atol=1e-4, rtol=0)
+
+
+def test_a_star_is_assigned_without_reading_any_value_back():
+    """The meta device has shapes but no values, so what would stall a GPU fails there."""
+    with torch.device("meta"):
+        network, valid = Network(Architecture()), torch.ones(1, 5, 300, dtype=torch.bool)
+        tokens, positions = torch.ones(1, 5, 300, 128), torch.ones(1, 5, 300, 2)
+    with torch.no_grad():
+        best = network.assign(tokens, positions, valid, 300)
+    assert best.center_index.shape == best.confidence.shape == (1, 4, 300)
+
+
+def test_matches_that_agree_only_by_chance_are_not_believed(points):
+    descriptors = looks()
+    star = [descriptors, descriptors, looks()], [points, points + 0.1, points.flip(0)]
+    keys = Keys(torch.stack(star[0])[None] / 2, torch.zeros(1, 3, COUNT), None)
+    guided = Consensus().guide(keys, keys.assign(), torch.stack(star[1])[None], COUNT)
+    related, unrelated = guided.belief.flatten()
+    assert related > 0.95
+    assert unrelated < 0.05
