@@ -27,7 +27,7 @@ _QUIET_SECONDS = 2.0
 class Player(Node):
     def __init__(self, namespace: str, matcher: "subprocess.Popen[bytes]", qos: QoSProfile) -> None:
         super().__init__("player", namespace=namespace)
-        self._matcher, self._spinner = matcher, SingleThreadedExecutor()
+        self.matcher, self._spinner = matcher, SingleThreadedExecutor()
         self._spinner.add_node(self)
         self.images = self.create_publisher(Image, "camera/image_raw", qos)
         self.infos = self.create_publisher(CameraInfo, "camera/camera_info", qos)
@@ -65,7 +65,7 @@ class Player(Node):
     def _spin_until(self, condition: Callable[[], bool], seconds: float) -> bool:
         deadline = time.monotonic() + seconds
         while not condition():
-            if self._matcher.poll() is not None:
+            if self.matcher.poll() is not None:
                 raise InputError("the node stopped; its own message, above, gives the cause")
             self._spinner.spin_once(timeout_sec=min(0.05, max(0, deadline - time.monotonic())))
             if time.monotonic() >= deadline:

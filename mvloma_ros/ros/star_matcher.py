@@ -5,6 +5,7 @@ import time
 import traceback
 from collections import Counter
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any
 
@@ -34,7 +35,10 @@ class StarMatcherNode(Node):
     def __init__(self) -> None:
         super().__init__("star_matcher", automatically_declare_parameters_from_overrides=True)
         self._settings = settings = declare_settings(self)
-        solver = StarSolver(settings)
+        # Each thread that runs torch keeps its own OpenMP team. Were the main thread to have one
+        # too, the worker's would no longer spin between operations, and would be far slower.
+        with ThreadPoolExecutor(1) as loader:
+            solver = loader.submit(StarSolver, settings).result()
         # Run ids start from the clock, so that they differ after a restart.
         self._front_end = FrontEnd(solver, run_id=time.time_ns() // 1000)
         self._info: Any = None

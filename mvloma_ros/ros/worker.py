@@ -1,7 +1,17 @@
 """A thread that always works on the newest job."""
 
 import threading
+import time
 from collections.abc import Callable
+
+_MAX_PATIENCE = 0.1
+
+
+def patience(age: float, period: float) -> float:
+    """How many seconds to wait for a fresh job, when one comes every `period` and the waiting one
+    has that `age`. A short wait then gives a result that is newer by more than it cost."""
+    remaining = 1.25 * period - age
+    return remaining if age > period / 3 and 0 < remaining < _MAX_PATIENCE else 0.0
 
 
 class LatestWorker:
@@ -10,6 +20,7 @@ class LatestWorker:
         """How many jobs gave way to a newer one before they started."""
         self._on_error = on_error
         self._waiting: Callable[[], None] | None = None
+        self._submitted = self._period = 0.0
         self._stopping = False
         self._changed = threading.Condition()
         self._thread = threading.Thread(target=self._run, name="star_matcher")
@@ -18,7 +29,8 @@ class LatestWorker:
     def submit(self, job: Callable[[], None]) -> None:
         with self._changed:
             self.replaced += self._waiting is not None
-            self._waiting = job
+            now = time.monotonic()
+            self._waiting, self._submitted, self._period = job, now, now - self._submitted
             self._changed.notify()
 
     def stop(self) -> None:
@@ -32,6 +44,8 @@ class LatestWorker:
         while True:
             with self._changed:
                 self._changed.wait_for(lambda: self._waiting or self._stopping)
+                if not self._stopping:
+                    self._changed.wait(patience(time.monotonic() - self._submitted, self._period))
                 job, self._waiting = self._waiting, None
             if self._stopping or job is None:
                 return

@@ -1,6 +1,8 @@
 import threading
 
-from mvloma_ros.ros.worker import LatestWorker
+import pytest
+
+from mvloma_ros.ros.worker import LatestWorker, patience
 
 
 def test_the_newest_job_wins_and_an_error_does_not_end_the_thread():
@@ -21,3 +23,12 @@ def test_the_newest_job_wins_and_an_error_does_not_end_the_thread():
     finished.wait(10)
     worker.stop()
     assert (done, worker.replaced, [str(error) for error in errors]) == ([2], 2, ["boom"])
+
+
+@pytest.mark.parametrize(
+    ("age", "period", "wait"),
+    [(0.005, 0.04, 0), (0.03, 0.04, 0.02), (0.2, 0.04, 0), (0.5, 1, 0)],
+    ids=["fresh", "the next is due", "the camera stopped", "a slow camera"],
+)
+def test_a_stale_job_waits_briefly_for_the_next(age, period, wait):
+    assert patience(age, period) == pytest.approx(wait)
