@@ -1,12 +1,15 @@
-# The recipe of the shipped mvloma-s: about 70 minutes on two CPU cores.
+# The last stage of the shipped mvloma-s. docs/model.md lists the earlier ones.
 textures: textures
 tiles: 2000
-steps: 5500
+steps: 4200
 images: 8
-views: [2, 2, 4, 4, 8]
+# One step in 31 is a star of 25 views.
+views: [2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 4, 4, 4, 4, 4, 4, 4, 4, 4, 4, 4, 4, 4, 4, 8, 8, 8, 8, 8, 8, 25]
 width: 320
 height: 240
 keypoints: 256
-learning_rate: 0.0015
-decay: 0.8
+learning_rate: 0.001
+decay: 0.9
 ema: 0.995
+negative_weight: 0.5
+seed: 4
