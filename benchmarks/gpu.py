@@ -1,7 +1,7 @@
 """Checks CUDA against the CPU, and measures the paper's cost table.
 
-Needs only torch, NumPy, safetensors and this checkout: `python -m benchmarks.gpu`. The check
-of mvloma-s also needs its backbone, from the hub or a file. Without a GPU it runs at a small size.
+Needs only torch, NumPy, safetensors and this checkout: `python -m benchmarks.gpu`. `--models
+mvloma-s` also needs its backbone, from the hub or a file. Without a GPU it runs at a small size.
 """
 
 import argparse
@@ -159,7 +159,7 @@ def cost_table(runtime: Runtime, views: int, keypoints: int, compiled: bool) -> 
 @torch.no_grad()
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--models", nargs="*", default=["mvloma-s"], help="models to check")
+    parser.add_argument("--models", nargs="*", default=["mvloma-xs"], help="models to check")
     parser.add_argument("--backbone-weights", default="", help="a local DINOv2-S, for mvloma-s")
     parser.add_argument("--no-compile", action="store_true", help="leave out the compiled rows")
     arguments = parser.parse_args()

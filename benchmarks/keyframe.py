@@ -1,4 +1,4 @@
-"""The time of one keyframe, beside the peers: `python -m benchmarks.speed DATA`.
+"""The time of one keyframe, beside the peers.
 
 A keyframe is its features, seven matches against cached features, and seven poses, on the stars of
 tum_fr1_desk. The methods take turns on each star, so that a busy machine slows them alike.
@@ -9,18 +9,20 @@ from collections import defaultdict
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
 
-from benchmarks import peers
-from benchmarks.sequences import RealSequence, benchmark_parser
+from benchmarks.sequences import RealSequence
 from mvloma_ros.config import Settings
 from mvloma_ros.frontend.solver import StarSolver
 from mvloma_ros.geometry import ransac
 from mvloma_ros.geometry.observations import Observations
 
 Timer = Callable[[RealSequence, list[int]], list[float]]
+_STARS = 8
 
 
 def time_ours(solver: StarSolver, sequence: RealSequence, star: list[int]) -> list[float]:
@@ -28,7 +30,7 @@ def time_ours(solver: StarSolver, sequence: RealSequence, star: list[int]) -> li
     return list(vars(solver.solve(center, neighbors).times).values())
 
 
-def time_peer(peer: peers.Peer, sequence: RealSequence, star: list[int]) -> list[float]:
+def time_peer(peer: Any, sequence: RealSequence, star: list[int]) -> list[float]:
     """Poses are plain RANSAC, with the same iteration limits and threads as ours."""
     neighbors, image = [peer.extract(sequence.rgb(i)) for i in star[1:]], sequence.rgb(star[0])
     marks = [time.perf_counter()]
@@ -42,33 +44,31 @@ def time_peer(peer: peers.Peer, sequence: RealSequence, star: list[int]) -> list
     return (1e3 * np.diff([*marks, time.perf_counter()])).tolist()
 
 
-def main() -> None:
-    parser = benchmark_parser(__doc__)
-    parser.add_argument("--peers", nargs="*", default=peers.NAMES, choices=peers.NAMES)
-    parser.add_argument("--stars", type=int, default=8, help="how many to time")
-    arguments = parser.parse_args()
-    sequence = RealSequence(arguments.data / "tum_fr1_desk")
-    stars = [star for star in sequence.stars() if len(star) == 8][: arguments.stars]
+def report(models: list[str], data: Path) -> None:
+    from benchmarks import peers
+
+    sequence = RealSequence(data / "tum_fr1_desk")
+    stars = [star for star in sequence.stars() if len(star) == 8][:_STARS]
     timers: dict[tuple[str, str], Timer] = {}
     for precision in ("bf16", "fp32"):
-        solver = StarSolver(Settings(model=arguments.model, device="cpu", precision=precision))
-        timers[arguments.model, precision] = partial(time_ours, solver)
-        for name in arguments.peers:
+        for model in models:
+            solver = StarSolver(Settings(model=model, device="cpu", precision=precision))
+            timers[model, precision] = partial(time_ours, solver)
+        for name in peers.NAMES:
             timers[name, precision] = partial(time_peer, peers.Peer(name, precision == "bf16"))
     samples = defaultdict(list)
     for star in [stars[0], *stars]:
         for key, timer in timers.items():
             samples[key].append(timer(sequence, star))
-    medians = {key: np.median(times[1:], axis=0) for key, times in samples.items()}
+    totals = {key: np.median(np.sum(times[1:], axis=1)) for key, times in samples.items()}
 
-    print(f"{torch.get_num_threads()} threads; medians over {len(stars)} stars, in ms")
-    print("| Method | Precision | Features | Matching | Poses | Total | Times ours |")
-    print("|---" * 7 + "|")
-    for (name, precision), stages in medians.items():
-        ratio = stages.sum() / medians[arguments.model, precision].sum()
-        cells = " | ".join(f"{ms:.0f}" for ms in [*stages, stages.sum()])
-        print(f"| {name} | {precision} | {cells} | {ratio:.2f} |")
-
-
-if __name__ == "__main__":
-    main()
+    print(f"{torch.get_num_threads()} threads; medians over {len(stars)} stars")
+    print("| Method | Precision | Features | Matching | Poses | Total ms |", end="")
+    print("".join(f" Gain on {name} |" for name in peers.NAMES), "|---" * 8 + "|", sep="\n")
+    for (name, precision), total in totals.items():
+        cells = [f"{ms:.0f}" for ms in (*np.median(samples[name, precision][1:], axis=0), total)]
+        for peer in peers.NAMES:
+            # In bf16 we face the peer's faster setting.
+            best = min(totals[peer, "fp32"], totals[peer, precision])
+            cells.append(f"{best / total:.1f}x" if name in models else "")
+        print(f"| {name} | {precision} | {' | '.join(cells)} |", flush=True)

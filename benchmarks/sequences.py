@@ -16,7 +16,7 @@ from mvloma_ros.io.trajectory import read_trajectory
 def benchmark_parser(description: str | None) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("data", type=Path, help="the folder that holds the sequence folders")
-    parser.add_argument("--model", default="mvloma-s")
+    parser.add_argument("--models", nargs="+", default=["mvloma-s", "mvloma-xs"])
     return parser
 
 

@@ -1,4 +1,4 @@
-"""How far status and covariance can be believed: `python -m benchmarks.trust DATA`."""
+"""How far status and covariance can be believed."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -10,7 +10,7 @@ from scipy.linalg import block_diag, null_space
 from scipy.spatial.transform import Rotation
 from scipy.stats import chi2
 
-from benchmarks.sequences import RealSequence, benchmark_parser
+from benchmarks.sequences import RealSequence
 from mvloma_ros.config import Settings
 from mvloma_ros.evaluation.metrics import WRONG_DEGREES
 from mvloma_ros.frame import Frame
@@ -28,7 +28,7 @@ PLACES = ("euroc_mh01", "hololens_000", "kitti_04", "strecha_castle_p19", "tum_f
 UNSEEN_SEED = 987_654
 
 
-def unrelated(solver: StarSolver, data: Path) -> None:
+def unrelated(solver: StarSolver, data: Path) -> str:
     """Stars whose neighbours all come from other places than the centre."""
     rng, views = np.random.default_rng(1), []
     for place in PLACES:
@@ -41,7 +41,7 @@ def unrelated(solver: StarSolver, data: Path) -> None:
         others = [view for other, view in views if other != place]
         star = solver.solve(center, [others[i] for i in rng.permutation(len(others))[:7]])
         tally.update(edge.estimate.status.value for edge in star.edges)
-    print(f"Unrelated scenes: {dict(tally)}")
+    return f"{tally['failed']} of {tally.total()} edges between unrelated places are failed"
 
 
 def rendered_stars(solver: StarSolver, count: int) -> Iterator[JudgedStar]:
@@ -106,25 +106,19 @@ def print_row(name: str, stars: Iterable[JudgedStar]) -> None:
         ]
         ratio_errors += [abs(a / b - 1) for index, a in enumerate(scales) for b in scales[:index]]
     counts = " | ".join(str(tally[status]) for status in Status)
-    print(
-        f"| {name} | {counts} | {wrong} | {np.mean(covered):.0%} | {np.median(ratio_errors):.1%} |",
-        flush=True,
-    )
+    coverage = f"{np.mean(covered):.0%}" if covered else ""
+    ratios = f"{np.median(ratio_errors):.1%}" if ratio_errors else ""
+    print(f"| {name} | {counts} | {wrong} | {coverage} | {ratios} |", flush=True)
 
 
-def main() -> None:
-    arguments = benchmark_parser(__doc__).parse_args()
-    solver, data = StarSolver(Settings(model=arguments.model)), arguments.data
-    unrelated(solver, data)
+def report(model: str, data: Path) -> None:
+    solver = StarSolver(Settings(model=model))
+    print(f"\n{model}: {unrelated(solver, data)}")
     statuses = " | ".join(status.value for status in Status)
-    print(f"| Edges of | {statuses} | ok but wrong | In the 95% region | Error of length ratios |")
+    print(f"\n| `{model}` on | {statuses} | ok but wrong | In the 95% region | Length ratios |")
     print("|---" * 8 + "|")
-    print_row("rendered scenes", rendered_stars(solver, 20))
+    print_row("rendered scenes", rendered_stars(solver, 50))
     for name in ("strecha_castle_p19", "strecha_fountain_p11"):
         print_row(name, listed_stars(solver, RealSequence(data / name)))
-    for name in ("euroc_mh01", "tum_fr1_rpy"):
+    for name in ("euroc_mh01", "tum_fr1_xyz", "tum_fr1_rpy"):
         print_row(f"{name}, replayed", replayed_stars(solver, RealSequence(data / name)))
-
-
-if __name__ == "__main__":
-    main()

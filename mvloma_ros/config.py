@@ -28,7 +28,7 @@ class RuntimeSettings(Schema):
 
 class MatcherSettings(RuntimeSettings):
     model: str = "mvloma-s"
-    """mvloma-s, or the path of a model that `mvloma train` wrote."""
+    """mvloma-s, mvloma-xs (faster, no download), or a path that `mvloma train` wrote."""
     max_keypoints: int = Field(1024, ge=16, le=8192)
     """Keypoints a keyframe."""
     max_size: int = Field(1024, ge=64, le=4096)
