@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from benchmarks.sequences import RealSequence
-from mvloma_ros import StarMatcher
 from mvloma_ros.config import PoseSettings
 from mvloma_ros.evaluation.metrics import NO_POSE, THRESHOLDS, WRONG_DEGREES, pose_auc
 from mvloma_ros.geometry import ransac
@@ -47,9 +46,8 @@ class Contestant:
         ]
 
     def _extract(self, sequence: RealSequence, index: int) -> Any:
-        # Our models get the grey image that the node would decode; the peers get colour.
-        ours = isinstance(self._matcher, StarMatcher)
-        image = sequence.entries[index].load().image if ours else sequence.rgb(index)
+        colour = self._matcher.uses_colour
+        image = sequence.rgb(index) if colour else sequence.entries[index].load().image
         return self._matcher.extract(image)
 
     def _match(

@@ -52,7 +52,7 @@ def rendered_stars(solver: StarSolver, count: int) -> Iterator[JudgedStar]:
     for plan in map(plans.__getitem__, range(count)):
         batch, views, poses = plan.render(renderer, 640, 480, cpu), [], []
         for index in plan.related[0].nonzero()[:, 0]:
-            image = (255 * batch.images[0, index]).round().byte().numpy()
+            image = (255 * batch.images[0, index, 0]).round().byte().numpy()
             views.append(
                 solver.view(
                     Frame(0, image, Camera(640, 480, *batch.intrinsics[0, index].tolist())), 0
@@ -111,8 +111,8 @@ def print_row(name: str, stars: Iterable[JudgedStar]) -> None:
     print(f"| {name} | {counts} | {wrong} | {coverage} | {ratios} |", flush=True)
 
 
-def report(model: str, data: Path) -> None:
-    solver = StarSolver(Settings(model=model))
+def report(settings: Settings, data: Path) -> None:
+    solver, model = StarSolver(settings), settings.model
     print(f"\n{model}: {unrelated(solver, data)}")
     statuses = " | ".join(status.value for status in Status)
     print(f"\n| `{model}` on | {statuses} | ok but wrong | In the 95% region | Length ratios |")

@@ -5,9 +5,12 @@
     device: "auto"
     # auto is bf16 where the hardware computes in it, else fp32. (auto, bf16, fp32)
     precision: "auto"
-    # A copy of the backbone's model.safetensors, for a machine without internet.
+    # What `mvloma download --output` wrote. With it, nothing is downloaded.
+    weights_folder: ""
+    # The backbone's file of weights, instead of the one in weights_folder or online.
     backbone_weights: ""
-    # mvloma-s, or the path of a model that `mvloma train` wrote.
+    # mvloma-s, mvloma-xs (faster, no download), a public checkpoint such as loma-l or aliked-
+    # lightglue, or a path.
     model: "mvloma-s"
     # Keypoints a keyframe. (>= 16, <= 8192)
     max_keypoints: 1024

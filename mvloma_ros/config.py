@@ -5,7 +5,7 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
 
 from mvloma_ros.errors import InputError
 from mvloma_ros.models.architecture import Architecture
@@ -22,13 +22,16 @@ class RuntimeSettings(Schema):
     """auto (CUDA if there is one), cpu, cuda or cuda:N."""
     precision: Literal["auto", "bf16", "fp32"] = "auto"
     """auto is bf16 where the hardware computes in it, else fp32."""
+    weights_folder: str = ""
+    """What `mvloma download --output` wrote. With it, nothing is downloaded."""
     backbone_weights: str = ""
-    """A copy of the backbone's model.safetensors, for a machine without internet."""
+    """The backbone's file of weights, instead of the one in weights_folder or online."""
 
 
 class MatcherSettings(RuntimeSettings):
     model: str = "mvloma-s"
-    """mvloma-s, mvloma-xs (faster, no download), or a path that `mvloma train` wrote."""
+    """mvloma-s, mvloma-xs (faster, no download), a public checkpoint such as loma-l or
+    aliked-lightglue, or a path."""
     max_keypoints: int = Field(1024, ge=16, le=8192)
     """Keypoints a keyframe."""
     max_size: int = Field(1024, ge=64, le=4096)
@@ -68,12 +71,40 @@ class NodeSettings(Settings):
     """Subscribe to a depth image, registered to the camera's, and publish metric edges."""
 
 
+class DataSource(Schema):
+    path: str
+    """`rendered`, or a folder in which sequence folders and COLMAP workspaces are sought."""
+    weight: float = Field(default=1.0, gt=0)
+    """How often it is drawn, against the other sources."""
+    overlap: tuple[float, float] = (0.1, 0.95)
+    """The least and the most of a centre's points that a neighbour sees."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_path(cls, value: Any) -> Any:
+        return {"path": value} if isinstance(value, str) else value
+
+    @field_validator("overlap")
+    @classmethod
+    def _is_range(cls, overlap: tuple[float, float]) -> tuple[float, float]:
+        if not 0 <= overlap[0] < overlap[1] <= 1:
+            raise ValueError("it takes two rising shares in 0..1")
+        return overlap
+
+
+StarSizes = tuple[Annotated[int, Field(ge=2, le=64)], ...]
+
+
 class TrainingSettings(RuntimeSettings):
-    """The defaults suit a CPU. config/ has the recipe of the shipped model."""
+    """The defaults suit a CPU. config/ has the recipes of the shipped models and the paper."""
 
     architecture: Architecture = Architecture()
     init: str = ""
-    """A model to start from, by name or path. Empty starts from scratch."""
+    """A model to start from, by name or path; it also gives the architecture's defaults."""
+    data: tuple[DataSource, ...] = ()
+    """Folders of posed RGB-D sequences or COLMAP workspaces, and `rendered`, the default."""
+    from_recording: str = ""
+    """Adapt to this bag or sequence folder, which needs no ground truth."""
     textures: Path | None = None
     """A folder of photographs, as `mvloma textures` writes. Without one, textures are drawn."""
     tiles: int = Field(1000, ge=1, le=6000)
@@ -83,17 +114,25 @@ class TrainingSettings(RuntimeSettings):
     minutes: float | None = Field(None, gt=0)
     """Save and stop after this long. The same command then resumes."""
     images: int = Field(6, ge=2, le=1024)
-    """Images a step, split into stars of equal size."""
-    views: tuple[Annotated[int, Field(ge=2, le=64)], ...] = Field((2, 3, 6), min_length=1)
-    """Star sizes to draw from. Divisors of `images` keep every step the same size."""
+    """Images a batch, split into stars of equal size; at least one star."""
+    batches: int = Field(1, ge=1, le=4096)
+    """Batches a step. Under torchrun the processes share them."""
+    views: StarSizes = Field((2, 3, 6), min_length=1)
+    """Star sizes to draw from. Divisors of `images` keep every batch the same size."""
+    later_views: StarSizes = ()
+    """Star sizes for the second half of the run."""
     width: int = Field(384, ge=64, le=2048, multiple_of=16)
-    """Width of a rendered image."""
+    """Width of a training image."""
     height: int = Field(288, ge=64, le=2048, multiple_of=16)
-    """Height of a rendered image."""
+    """Height of a training image."""
     keypoints: int = Field(384, ge=16, le=4096)
     """Keypoints an image."""
+    optimizer: Literal["muon", "adamw"] = "muon"
+    """muon is for the weight matrices, with AdamW for the rest."""
     learning_rate: float = Field(2e-3, gt=0, le=1)
     """The peak learning rate."""
+    head_learning_rate: float | None = Field(None, gt=0, le=1)
+    """Another for the extractor: the descriptor head and, if it learns, the detector."""
     decay: float = Field(0.6, ge=0, le=1)
     """The last share of the run, over which the learning rate falls to zero."""
     ema: float = Field(0.999, ge=0, lt=1)
@@ -103,7 +142,7 @@ class TrainingSettings(RuntimeSettings):
     negative_weight: float = Field(1.0, ge=0)
     """Weight of the loss on accepted matches that are off the epipolar line."""
     compile: bool = True
-    """Compile the renderer, which needs a C++ compiler."""
+    """Compile the scene renderer, which needs a C++ compiler."""
     seed: int = Field(0, ge=0, lt=2**31)
     """Seed of the weights, textures and scenes."""
 

@@ -1,5 +1,6 @@
 """What the front end takes in."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -23,6 +24,11 @@ class Frame:
     frame_id: str = "camera"
     depth: Depth | None = None
     """Metres along z, covering the same view as the image. Zero or NaN where unknown."""
+    colour: Callable[[], NDArray[np.uint8]] | None = None
+    """Decodes the image again, as RGB [H, W, 3] if it has colour."""
+
+    def pixels(self, in_colour: bool) -> NDArray[np.uint8]:
+        return self.colour() if in_colour and self.colour else self.image
 
     def __post_init__(self) -> None:
         height, width = self.image.shape

@@ -1,7 +1,14 @@
+import os
+import shutil
+import subprocess
+import sys
+from importlib.metadata import PackageNotFoundError
+
 import pytest
 from hypothesis import settings
 from support import write_folder
 
+from benchmarks.peer_weights import link_weights
 from mvloma_ros.cli.main import main
 from mvloma_ros.config import Settings
 from mvloma_ros.frontend.solver import StarSolver
@@ -38,6 +45,38 @@ def folder(tmp_path_factory, frames, poses):
 @pytest.fixture(scope="session")
 def solver():
     return StarSolver(Settings())
+
+
+@pytest.fixture(scope="session")
+def offline():
+    """Runs Python in a network namespace with only loopback."""
+    unshare = ["unshare", "-n" if os.geteuid() == 0 else "-rn"]
+    ip = shutil.which("ip", path=f"{os.environ['PATH']}:/usr/sbin")
+    if not ip or subprocess.run([*unshare, "true"], check=False).returncode:
+        pytest.skip("needs iproute2 and the right to make a network namespace")
+
+    def run(*words):
+        command = [*unshare, "sh", "-c", f'{ip} link set lo up && exec "$@"', "sh", sys.executable]
+        local = {"ROS_AUTOMATIC_DISCOVERY_RANGE": "LOCALHOST", "GLOO_SOCKET_IFNAME": "lo"}
+        return subprocess.run(
+            [*command, *map(str, words)],
+            env=os.environ | local,
+            capture_output=True,
+            text=True,
+            timeout=300,
+            check=False,
+        )
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def public_weights(tmp_path_factory):
+    """A weights folder with the real XFeat and ALIKED files, which `make peers` installs."""
+    try:
+        return link_weights(tmp_path_factory.mktemp("public"))
+    except PackageNotFoundError:
+        pytest.skip("needs `make peers`")
 
 
 @pytest.fixture

@@ -13,9 +13,23 @@ from scipy.spatial.transform import Rotation
 
 from mvloma_ros.geometry.pose import Pose
 from mvloma_ros.io.messages import time_message
+from mvloma_ros.models.catalogue import Model
 
 DATA = Path(__file__).parents[2] / "shared" / "data"
 STORE = get_typestore(Stores.ROS2_JAZZY)
+FORMAT_1 = Path(__file__).parent / "data" / "format_1"
+SMALL = [
+    *("train", "--no-compile", "--device", "cpu", "--tiles", 8, "--width", 96, "--height", 64),
+    *("--keypoints", 32, "--images", 4, "--views", 2, 4),
+]
+TINY = [
+    *(*SMALL, "--architecture.backbone", "none", "--architecture.channels", 8),
+    *("--architecture.width", 32, "--architecture.layers", 2),
+]
+
+
+def load_network(model):
+    return Model.find(model).network()
 
 
 def sequence(name):

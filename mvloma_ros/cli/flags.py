@@ -41,7 +41,8 @@ class Parser(argparse.ArgumentParser):
                 f"--{name.replace('_', '-')}",
                 dest=_PREFIX + name,
                 default=argparse.SUPPRESS,
-                help=description + (f" Default: {default}." if default not in ("", None) else ""),
+                help=description
+                + (f" Default: {default}." if default not in ("", None, ()) else ""),
                 **options,
             )
 
@@ -57,6 +58,11 @@ def _leaves(schema: type[Schema]) -> Iterator[tuple[str, Any, str]]:
 
 
 def read_settings(schema: type[AnySchema], arguments: argparse.Namespace) -> AnySchema:
+    return parse_settings(schema, given_settings(schema, arguments))
+
+
+def given_settings(schema: type[Schema], arguments: argparse.Namespace) -> dict[str, Any]:
+    """What the file and the flags say, without defaults."""
     values = _read_config(arguments.config) if arguments.config else {}
     if schema is Settings:  # replay can use the robot's own parameter file
         for name in {"use_sim_time", *NodeSettings.model_fields} - set(Settings.model_fields):
@@ -65,7 +71,7 @@ def read_settings(schema: type[AnySchema], arguments: argparse.Namespace) -> Any
         if key.startswith(_PREFIX):
             outer, _, name = key.removeprefix(_PREFIX).rpartition(".")
             (values.setdefault(outer, {}) if outer else values)[name] = value
-    return parse_settings(schema, values)
+    return values
 
 
 def _read_config(path: Path) -> dict[str, Any]:

@@ -14,7 +14,8 @@ COMMANDS = {
     "replay": "run the front end on a bag or a sequence folder",
     "match": "match given stars, or a centre image against its neighbours",
     "evaluate": "score edges against ground truth",
-    "train": "train a model on rendered scenes",
+    "train": "train a model, or adapt one to a recording of your camera",
+    "download": "fetch the weights that models need, for a robot without internet",
     "textures": "collect photographs for training from Debian packages",
     "settings": "print the node's parameter file, with defaults and descriptions",
 }

@@ -15,7 +15,7 @@ from mvloma_ros.errors import InputError
 from mvloma_ros.files import replacing
 from mvloma_ros.frame import Frame
 from mvloma_ros.io.calibration import is_rectified, read_camera
-from mvloma_ros.io.images import read_image
+from mvloma_ros.io.images import frame_from_file, read_image
 from mvloma_ros.io.results import edge_lines
 from mvloma_ros.io.stars_file import read_stars
 
@@ -75,9 +75,12 @@ def _from_images(
     """Images have no times, so their stamps are their places on the command line."""
     if arguments.stars or arguments.depth:
         raise InputError("--stars and --depth go with one bag or sequence folder, not with images")
-    images = [read_image(path) for path in arguments.inputs]
     if not arguments.camera:
+        for path in arguments.inputs:
+            read_image(path)  # a path that is no image is the likelier mistake
         raise InputError("poses need a calibration; give one with --camera camera.yaml")
     camera = read_camera(arguments.camera, is_rectified(settings.image_type, ""))
-    frames = [Frame(n, images[n], camera, str(path)) for n, path in enumerate(arguments.inputs)]
+    frames = [
+        frame_from_file(n, path, camera, str(path)) for n, path in enumerate(arguments.inputs)
+    ]
     return enumerate(frames), [list(range(len(frames)))]

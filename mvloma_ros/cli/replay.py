@@ -1,8 +1,7 @@
 """mvloma replay"""
 
 import logging
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack
 from itertools import chain
 from pathlib import Path
@@ -18,9 +17,8 @@ from mvloma_ros.evaluation.pictures import StarPicture
 from mvloma_ros.evaluation.report import FILES, write_report
 from mvloma_ros.evaluation.results_log import ResultsLog
 from mvloma_ros.files import replacing
-from mvloma_ros.frame import Frame
 from mvloma_ros.io.edge_bag import edge_bag_writer
-from mvloma_ros.io.recording import Recording
+from mvloma_ros.io.recording import readable_frames
 from mvloma_ros.io.results import EdgeRecord, edge_lines
 
 logger = logging.getLogger(__name__)
@@ -47,7 +45,7 @@ def main(words: Sequence[str]) -> None:
     if arguments.output_bag and (arguments.output_bag.exists() or arguments.output_bag == folder):
         raise InputError(f"{arguments.output_bag} is taken; give --output-bag a new folder's name")
     log = ResultsLog(str(arguments.input), settings.model_dump() | {"depth": arguments.depth})
-    frames = _readable_frames(recording, log.unreadable)
+    frames = readable_frames(recording, log.unreadable)
     first = next(frames)
 
     from mvloma_ros.frontend.pipeline import FrontEnd
@@ -79,21 +77,6 @@ def main(words: Sequence[str]) -> None:
     _print_outcome(log, folder, had_truth=truth is not None)
     if stopped:
         raise stopped
-
-
-def _readable_frames(recording: Recording, problems: Counter[str]) -> Iterator[Frame]:
-    """A damaged frame is counted and left out. If none is whole, the cause is an error."""
-    whole = False
-    for entry in recording:
-        try:
-            frame = entry.load()
-        except InputError as error:
-            problems[str(error)] += 1
-            continue
-        whole = True
-        yield frame
-    if not whole:
-        raise InputError(next(iter(problems), "the input has no images"))
 
 
 def _print_outcome(log: ResultsLog, folder: Path, had_truth: bool) -> None:

@@ -40,7 +40,7 @@ class StarSolver:
 
     def view(self, frame: Frame, keyframe_id: int) -> View:
         start = time.perf_counter()
-        features = self.matcher.extract(frame.image)
+        features = self.matcher.extract(frame.pixels(self.matcher.uses_colour))
         keyframe = Keyframe(keyframe_id, frame, features.keypoints)
         return View(keyframe, features, 1e3 * (time.perf_counter() - start))
 

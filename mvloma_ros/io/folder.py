@@ -8,7 +8,7 @@ from pathlib import Path
 from mvloma_ros.errors import InputError
 from mvloma_ros.frame import Frame
 from mvloma_ros.geometry.camera import Camera
-from mvloma_ros.io.images import read_depth, read_image
+from mvloma_ros.io.images import frame_from_file, read_depth
 from mvloma_ros.io.pairing import DepthPairing
 from mvloma_ros.io.recording import Entry
 from mvloma_ros.io.tables import read_stamped_rows, read_text
@@ -37,7 +37,7 @@ class SequenceFolder:
 
     def _load(self, stamp_ns: int, name: str, depth_name: str | None) -> Frame:
         depth = read_depth(self._folder / depth_name, self._units_per_metre) if depth_name else None
-        return Frame(stamp_ns, read_image(self._folder / name), self._camera, name, depth=depth)
+        return frame_from_file(stamp_ns, self._folder / name, self._camera, name, depth)
 
 
 def _read_index(path: Path) -> list[tuple[int, str]]:

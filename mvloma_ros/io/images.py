@@ -1,5 +1,6 @@
-"""One decoder for live messages, bag messages and files. The models see grey."""
+"""One decoder for live messages, bag messages and files. It gives grey unless asked for RGB."""
 
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -8,37 +9,32 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mvloma_ros.errors import InputError
-from mvloma_ros.frame import Depth, Frame, Grey
+from mvloma_ros.frame import Depth, Frame
 from mvloma_ros.geometry.camera import Camera
 
 IMAGE_TYPES = ("sensor_msgs/msg/Image", "sensor_msgs/msg/CompressedImage")
 INFO_TYPES = ("sensor_msgs/msg/CameraInfo",)
 
 # ROS and OpenCV name a Bayer pattern from different corners.
-_BAYER = {
-    "rggb": cv2.COLOR_BayerBG2GRAY,
-    "bggr": cv2.COLOR_BayerRG2GRAY,
-    "gbrg": cv2.COLOR_BayerGR2GRAY,
-    "grbg": cv2.COLOR_BayerGB2GRAY,
+_BAYER = {"rggb": "BG", "bggr": "RG", "gbrg": "GR", "grbg": "GB"}
+_LAYOUTS = {
+    "mono": (1, ""),
+    "rgb": (3, "RGB2{}"),
+    "bgr": (3, ""),
+    "rgba": (4, "RGBA2{}"),
+    "bgra": (4, "BGRA2{}"),
+    **{f"bayer_{order}": (1, f"Bayer{corner}2{{}}") for order, corner in _BAYER.items()},
 }
-_LAYOUTS: dict[str, tuple[int, int | None]] = {
-    "mono": (1, None),
-    "rgb": (3, cv2.COLOR_RGB2GRAY),
-    "bgr": (3, cv2.COLOR_BGR2GRAY),
-    "rgba": (4, cv2.COLOR_RGBA2GRAY),
-    "bgra": (4, cv2.COLOR_BGRA2GRAY),
-    **{f"bayer_{order}": (1, code) for order, code in _BAYER.items()},
-}
-# Encoding -> sample type, channels, and the conversion to grey.
-_ENCODINGS: dict[str, tuple[str, int, int | None]] = {
+# Encoding -> sample type, channels, and the name of OpenCV's conversion to GRAY or BGR.
+_ENCODINGS = {
     **{f"{name}8": ("u1", *layout) for name, layout in _LAYOUTS.items()},
     **{f"{name}16": ("u2", *layout) for name, layout in _LAYOUTS.items()},
-    **dict.fromkeys(("8uc1", "nv12", "nv21"), ("u1", 1, None)),
-    **dict.fromkeys(("yuv422", "uyvy"), ("u1", 2, cv2.COLOR_YUV2GRAY_UYVY)),
-    **dict.fromkeys(("yuv422_yuy2", "yuyv"), ("u1", 2, cv2.COLOR_YUV2GRAY_YUY2)),
+    **dict.fromkeys(("8uc1", "nv12", "nv21"), ("u1", 1, "")),
+    **dict.fromkeys(("yuv422", "uyvy"), ("u1", 2, "YUV2{}_UYVY")),
+    **dict.fromkeys(("yuv422_yuy2", "yuyv"), ("u1", 2, "YUV2{}_YUY2")),
     "8uc3": ("u1", *_LAYOUTS["bgr"]),
     "8uc4": ("u1", *_LAYOUTS["bgra"]),
-    "16uc1": ("u2", 1, None),
+    "16uc1": ("u2", 1, ""),
 }
 _DEPTH_ENCODINGS = {"16uc1": ("u2", 1e-3), "mono16": ("u2", 1e-3), "32fc1": ("f4", 1.0)}
 _FLAGS = cv2.IMREAD_ANYDEPTH | cv2.IMREAD_ANYCOLOR | cv2.IMREAD_IGNORE_ORIENTATION
@@ -56,13 +52,21 @@ def frame_from_messages(image: Any, camera: Camera, depth: Any = None) -> Frame:
         camera,
         frame_id=image.header.frame_id,
         depth=None if depth is None else decode_depth(depth),
+        colour=partial(decode_image, image, colour=True),
     )
 
 
-def decode_image(message: Any) -> Grey:
+def frame_from_file(
+    stamp_ns: int, path: Path, camera: Camera, name: str, depth: Depth | None = None
+) -> Frame:
+    colour = partial(read_image, path, colour=True)
+    return Frame(stamp_ns, read_image(path), camera, name, depth=depth, colour=colour)
+
+
+def decode_image(message: Any, colour: bool = False) -> NDArray[np.uint8]:
     """From an Image or a CompressedImage, of rclpy or rosbags."""
     if hasattr(message, "format"):
-        return _to_grey(_decompress(message.data, f"the '{message.format}' image"))
+        return _finished(_decompress(message.data, f"the '{message.format}' image"), colour)
     if message.encoding.lower() not in _ENCODINGS:
         raise InputError(
             f"image encoding '{message.encoding}' is not supported; use mono8, rgb8, bgr8, "
@@ -70,7 +74,10 @@ def decode_image(message: Any) -> Grey:
         )
     sample, channels, conversion = _ENCODINGS[message.encoding.lower()]
     pixels = _pixels(message, sample, channels)
-    return _to_grey(pixels[..., 0] if conversion is None else cv2.cvtColor(pixels, conversion))
+    if conversion:
+        code = getattr(cv2, "COLOR_" + conversion.format("BGR" if colour else "GRAY"))
+        pixels = cv2.cvtColor(pixels, code)
+    return _finished(pixels[..., 0] if pixels.shape[2:] == (1,) else pixels, colour)
 
 
 def decode_depth(message: Any) -> Depth:
@@ -82,8 +89,8 @@ def decode_depth(message: Any) -> Depth:
     return np.multiply(_pixels(message, sample, 1)[..., 0], metres, dtype=np.float32)
 
 
-def read_image(path: Path) -> Grey:
-    return _to_grey(_read(path))
+def read_image(path: Path, colour: bool = False) -> NDArray[np.uint8]:
+    return _finished(_read(path), colour)
 
 
 def read_depth(path: Path, units_per_metre: float) -> Depth:
@@ -122,9 +129,10 @@ def _pixels(message: Any, sample: str, channels: int) -> NDArray[Any]:
     return np.ascontiguousarray(pixels, dtype.newbyteorder("="))
 
 
-def _to_grey(pixels: NDArray[Any]) -> Grey:
+def _finished(pixels: NDArray[Any], colour: bool) -> NDArray[np.uint8]:
+    """From grey or BGR of any depth."""
     if pixels.ndim == 3:
-        pixels = cv2.cvtColor(pixels, cv2.COLOR_BGR2GRAY)
+        pixels = cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB if colour else cv2.COLOR_BGR2GRAY)
     if pixels.dtype != np.uint8:
         # Sensors often fill only 10 or 12 of the 16 bits.
         bits = max(8, int(pixels.max()).bit_length())

@@ -1,4 +1,4 @@
-"""The sizes of a model. Every checkpoint carries its own."""
+"""The parts and sizes of a model. Every checkpoint carries its own."""
 
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal
@@ -15,22 +15,32 @@ class Architecture:
         "use_attribute_docstrings": True,
     }
 
-    backbone: Literal["dinov2-small", "none"] = "dinov2-small"
-    """The frozen backbone."""
+    extractor: Literal["pyramid", "loma", "aliked", "xfeat"] = "pyramid"
+    """What finds and describes keypoints. loma is the paper's: DaD, and VGG with conv refiners."""
+    backbone: str = "dinov2-small"
+    """The frozen backbone, or none. docs/models.md lists them."""
     backbone_layers: int = 8
-    """How many of the backbone's layers run."""
+    """How many layers of a dinov2 backbone run. Other backbones run whole."""
     backbone_tokens: int = 432
-    """About how many patches the backbone cuts an image into."""
+    """pyramid: about how many patches the backbone cuts an image into."""
     channels: int = 32
-    """Channels of the convolutional pyramid at stride 2; twice that at 4, four times beyond."""
+    """pyramid: channels at stride 2; twice that at 4, four times beyond."""
+    image_size: int = 784
+    """loma: the side of the square to which the descriptor head and backbone resize an image."""
+    descriptor_size: int = 256
+    """loma: size of a descriptor."""
+    matcher: Literal["star", "lightglue", "loma"] = "star"
+    """The last two match pair by pair, as the public checkpoints of those names were trained."""
     width: int = 128
-    """Size of a descriptor."""
+    """Size of a keypoint's token in the matcher."""
     layers: int = 1
-    """Layers of the star matcher."""
+    """Layers of the matcher."""
     heads: int = 1
     """Attention heads."""
     head_width: int = 64
     """Size of one attention head."""
+    shared_assignment: bool = True
+    """One assignment head serves every layer in training, instead of one head a layer."""
     consensus: bool = True
     """Assign twice, the second time guided by nearby matches and by the star's other edges."""
 
@@ -40,3 +50,7 @@ class Architecture:
                 raise InputError(f"{name} must be at least 1, not {value}")
         if self.head_width % 2:
             raise InputError(f"head_width must be even, not {self.head_width}")
+        if self.image_size < 32:
+            raise InputError(f"image_size must be at least 32, not {self.image_size}")
+        if self.extractor in ("aliked", "xfeat") and self.backbone != "none":
+            raise InputError(f"the {self.extractor} extractor takes no backbone; set it to none")

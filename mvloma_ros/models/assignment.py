@@ -1,8 +1,10 @@
 """From tokens to matches: a dual softmax on each edge, then mutual maxima."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from mvloma_ros.models.attention import padding_bias
@@ -21,6 +23,13 @@ class Assignment:
         """By the neighbour keypoints' logits alone: the centre's are shared by all edges, so
         they cannot say on which of them a point is visible."""
         return Assignment(self.center_index, self.confidence * matchability.sigmoid())
+
+    @classmethod
+    def of_edges(cls, parts: Sequence["Assignment"]) -> "Assignment":
+        return cls(
+            torch.cat([part.center_index for part in parts], dim=1),
+            torch.cat([part.confidence for part in parts], dim=1),
+        )
 
 
 @dataclass(frozen=True)
@@ -49,14 +58,20 @@ class Keys:
         """Mutual maxima. Only a few K x K matrices exist at a time."""
         stars, views, count = self.matchability.shape
         edges = blocks(views - 1, stars * count**2, self.descriptors.device)
-        parts = [mutual_maxima(self.log_p(block)) for block in edges]
-        return Assignment(
-            torch.cat([part.center_index for part in parts], dim=1),
-            torch.cat([part.confidence for part in parts], dim=1),
-        )
+        return Assignment.of_edges([mutual_maxima(self.log_p(block)) for block in edges])
 
     def assign(self) -> Assignment:
         return self.best().weighted(self.matchability[:, 1:])
+
+
+class LightGlueKeys(Keys):
+    """Both sides' matchability counts, and counts before the maxima are taken."""
+
+    def log_p(self, edges: slice = slice(None)) -> Tensor:
+        certain = F.logsigmoid(self.matchability)
+        return (
+            super().log_p(edges).add_(certain[:, :1, None]).add_(certain[:, 1:, :, None][:, edges])
+        )
 
 
 class AssignmentHead(nn.Module):

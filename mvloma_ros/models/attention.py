@@ -1,5 +1,7 @@
 """Attention, by the fastest route for the device."""
 
+from dataclasses import dataclass
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -8,6 +10,19 @@ from mvloma_ros.models.runtime import block_elements
 
 # Finite, so that a view without any keypoint gives a uniform softmax instead of NaN.
 MASKED = -1e4
+
+
+@dataclass(frozen=True)
+class Rotation:
+    """Rotary encoding of positions. Both fields broadcast against half of a head."""
+
+    cos: Tensor
+    sin: Tensor
+
+    def apply(self, heads: Tensor) -> Tensor:
+        cos, sin = self.cos.to(heads.dtype), self.sin.to(heads.dtype)
+        real, imaginary = heads.chunk(2, dim=-1)
+        return torch.cat([real * cos - imaginary * sin, real * sin + imaginary * cos], dim=-1)
 
 
 def padding_bias(valid: Tensor, dtype: torch.dtype) -> Tensor:

@@ -5,6 +5,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file, save
 
@@ -12,26 +13,18 @@ from mvloma_ros.errors import InputError
 from mvloma_ros.files import replacing
 from mvloma_ros.models.architecture import Architecture
 from mvloma_ros.models.network import Network
+from mvloma_ros.models.tensors import Tensors, renamed
 
 FORMAT_VERSION = 2
-SHIPPED = Path(__file__).parent / "weights"
-
-
-def find_model(model: str | Path) -> Path:
-    """The file of a shipped model's name, of a training run's folder, or the path itself."""
-    shipped = {path.stem: path for path in sorted(SHIPPED.glob("*.safetensors"))}
-    path = shipped.get(str(model), Path(model).expanduser())
-    if path.is_dir():
-        path /= "model.safetensors"
-    if not path.is_file():
-        raise InputError(f"no model '{model}'; use {', '.join(shipped)} or a .safetensors file")
-    return path
+_FROM_FORMAT_1 = ((r"^head\.mlp\.", "head."), (r"^(pyramid|detector|head)\.", r"extractor.\1."))
 
 
 def save_network(network: Network, path: Path, training: str = "") -> None:
-    """Store in fp16. `training` records the settings that made the weights."""
+    """`training` records the settings that made the weights."""
+    # Other people's extractors hold values that fp16 does not.
+    dtype = torch.float16 if network.architecture.extractor == "pyramid" else torch.float32
     tensors = {
-        name: (value.half() if value.is_floating_point() else value).cpu().contiguous()
+        name: (value.to(dtype) if value.is_floating_point() else value).cpu().contiguous()
         for name, value in network.state_dict().items()
     }
     metadata = {
@@ -48,8 +41,12 @@ def stored_architecture(fields: dict[str, Any]) -> Architecture:
     return Architecture(**{"consensus": False, **fields})
 
 
-def load_network(model: str | Path) -> Network:
-    path = find_model(model)
+def stored_tensors(tensors: Tensors) -> Tensors:
+    """Format 1 names the extractor's parts without their parent."""
+    return renamed(tensors, _FROM_FORMAT_1)
+
+
+def read_architecture(path: Path) -> Architecture:
     try:
         with safe_open(path, "pt") as file:
             metadata = file.metadata() or {}
@@ -60,6 +57,10 @@ def load_network(model: str | Path) -> Network:
         raise InputError(f"{path} is not an MVLoMa model; use one that `mvloma train` wrote")
     if version not in map(str, range(1, FORMAT_VERSION + 1)):
         raise InputError(f"{path} has model format {version}; upgrade mvloma_ros to read it")
-    network = Network(stored_architecture(json.loads(metadata["architecture"])))
-    network.load_state_dict(load_file(path))
+    return stored_architecture(json.loads(metadata["architecture"]))
+
+
+def read_network(path: Path) -> Network:
+    network = Network(read_architecture(path))
+    network.load_state_dict(stored_tensors(load_file(path)))
     return network

@@ -1,6 +1,7 @@
-"""Keypoints: the peaks of a learned score on the pyramid's stride-2 grid.
+"""Keypoints: the peaks of a learned score.
 
-A keypoint needs no sub-pixel fit, because each match is later placed against the centre's patch.
+The pyramid's lie on a grid of stride 2. They need no sub-pixel fit, because each match is later
+placed against the centre's patch.
 """
 
 from functools import reduce
@@ -14,14 +15,15 @@ PEAK_RADIUS = 2
 BORDER = 2
 
 
-def top_peaks(scores: Tensor, count: int, jitter: float = 0.0) -> tuple[Tensor, Tensor]:
+def top_peaks(
+    scores: Tensor, count: int, radius: int = PEAK_RADIUS, border: int = BORDER, jitter: float = 0.0
+) -> tuple[Tensor, Tensor]:
     """scores [N, h, w] -> cells [N, count, 2] as (x, y), and their scores [N, count], best first.
 
-    Where there are too few peaks the rest score -inf. `jitter` shuffles the ranking, so that
-    training also tries the peaks it has a low opinion of.
+    Where there are too few peaks the rest score -inf. `jitter` is noise on the ranking.
     """
-    ranks = scores.masked_fill(scores < _local_maximum(scores), -torch.inf)
-    ranks = F.pad(ranks[:, BORDER:-BORDER, BORDER:-BORDER], (BORDER,) * 4, value=-torch.inf)
+    ranks = scores.masked_fill(scores < _local_maximum(scores, radius), -torch.inf)
+    ranks = F.pad(F.pad(ranks, (-border,) * 4), (border,) * 4, value=-torch.inf)
     if jitter:
         ranks = ranks + jitter * torch.randn_like(ranks)
     best, index = ranks.flatten(1).topk(min(count, ranks[0].numel()))
@@ -29,11 +31,11 @@ def top_peaks(scores: Tensor, count: int, jitter: float = 0.0) -> tuple[Tensor, 
     return torch.stack([index % width, index // width], dim=-1), best
 
 
-def _local_maximum(scores: Tensor) -> Tensor:
+def _local_maximum(scores: Tensor, radius: int) -> Tensor:
     """A separable maximum filter: thirty times as fast as `max_pool2d` on a CPU."""
-    maximum = F.pad(scores, (PEAK_RADIUS,) * 4, value=-torch.inf)
+    maximum = F.pad(scores, (radius,) * 4, value=-torch.inf)
     for axis in (1, 2):
-        shifts = range(2 * PEAK_RADIUS + 1)
+        shifts = range(2 * radius + 1)
         shifted = (maximum.narrow(axis, shift, scores.shape[axis]) for shift in shifts)
         maximum = reduce(torch.maximum, shifted)
     return maximum
@@ -42,6 +44,10 @@ def _local_maximum(scores: Tensor) -> Tensor:
 def cell_centers(cells: Tensor) -> Tensor:
     """Cells [..., 2] -> pixels [..., 2], with the first pixel's centre at (0, 0)."""
     return cells * float(STRIDE) + (STRIDE - 1) / 2
+
+
+def cells_of(pixels: Tensor) -> Tensor:
+    return (pixels / STRIDE).long()
 
 
 def window_offsets(radius: int, device: torch.device) -> Tensor:

@@ -1,77 +1,81 @@
 """All the trainable parts of a model, as one module."""
 
-from dataclasses import dataclass
-from functools import reduce
-
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
-from mvloma_ros.models import backbone
 from mvloma_ros.models.architecture import Architecture
-from mvloma_ros.models.assignment import Assignment, AssignmentHead
+from mvloma_ros.models.assignment import Assignment, AssignmentHead, LightGlueKeys
+from mvloma_ros.models.backbones.kinds import backbone_kind
 from mvloma_ros.models.consensus import Consensus
-from mvloma_ros.models.head import DescriptorHead
-from mvloma_ros.models.pyramid import ConvBlock, FeatureMaps, Pyramid
+from mvloma_ros.models.extractors.conv import ConvBlock
+from mvloma_ros.models.extractors.interface import Extractor
+from mvloma_ros.models.extractors.kornia import KorniaExtractor
+from mvloma_ros.models.extractors.loma import LomaExtractor
+from mvloma_ros.models.extractors.small import PyramidExtractor
+from mvloma_ros.models.runtime import Runtime, blocks
 from mvloma_ros.models.subpixel import SubpixelHead
 from mvloma_ros.models.transformer import StarTransformer, Update
-
-
-@dataclass(frozen=True)
-class Descriptions:
-    """What the network knows of K keypoints in each of N separate views."""
-
-    positions: Tensor
-    """[N, K, 2], the long side spanning -1..1."""
-    descriptors: Tensor
-    """[N, K, D]."""
-    tokens: Tensor
-    """[N, K, D]: the descriptors after the first self-attention."""
-    patches: Tensor
-    """[N, K, 49, C]."""
 
 
 class Network(nn.Module):
     def __init__(self, architecture: Architecture) -> None:
         super().__init__()
-        self.architecture = architecture
-        channels = architecture.channels
-        token_width = None if architecture.backbone == "none" else backbone.WIDTH
-        self.pyramid = Pyramid(channels, token_width)
-        self.detector = nn.Conv2d(channels, 1, 3, padding=1)
-        self.head = DescriptorHead(channels, architecture.width)
-        self.transformer = StarTransformer(architecture)
-        self.assignment = AssignmentHead(architecture.width)
-        self.consensus = Consensus() if architecture.consensus else None
-        self.subpixel = SubpixelHead(channels)
+        # A stored run's optimiser state depends on the order of these parts.
+        self.architecture = size = architecture
+        self.extractor = _extractor(size)
+        self.transformer = StarTransformer(size)
+        self.assignment = AssignmentHead(size.width)
+        self.consensus = Consensus() if size.consensus else None
+        self.subpixel = SubpixelHead(size.channels) if size.extractor == "pyramid" else None
+        early = 0 if size.shared_assignment else size.layers - 1
+        self.early_assignments = nn.ModuleList(AssignmentHead(size.width) for _ in range(early))
 
-    def keypoint_scores(self, maps: FeatureMaps) -> Tensor:
-        """[N, h, w]: the logit that a peak there gives a precise match."""
-        # The taps are summed in fp32: in bf16, adjacent cells would often tie for a peak.
-        count, _, height, width = maps.fine.shape
-        taps = self.detector.weight[0].flatten(1).T @ maps.fine.movedim(1, 3).flatten(0, 2).T
-        taps = F.pad(taps.view(3, 3, count, height, width), (1, 1, 1, 1)).float()
-        shifted = (taps[y, x, :, y : y + height, x : x + width] for y in range(3) for x in range(3))
-        return reduce(torch.add, shifted) + self.detector.get_parameter("bias").float()
-
-    def describe(self, maps: FeatureMaps, cells: Tensor) -> Descriptions:
-        """cells [N, K, 2]."""
-        height, width = maps.fine.shape[2:]
-        x, y = (2 * cells + 1).unbind(-1)
-        positions = torch.stack([x - width, y - height], dim=-1) / max(height, width)
-        descriptors = self.head(maps, cells)
-        tokens = self.transformer.prepare(descriptors, positions)
-        return Descriptions(positions, descriptors, tokens, self.subpixel.patches(maps.fine, cells))
+    def place(self, runtime: Runtime) -> None:
+        """For inference."""
+        for part in self.to(runtime.device).children():
+            (part.cast if isinstance(part, Extractor) else part.to)(runtime.dtype)
 
     def assign(
         self, tokens: Tensor, positions: Tensor, valid: Tensor | None, center_count: int
     ) -> Assignment:
         """The tokens and positions of whole stars, [B, V, K, ...]; valid [B, V, K] if padded."""
+        if self.architecture.matcher != "star":
+            return self._assign_pairwise(tokens, positions, valid)
         keys = self.assignment(self.transformer(tokens, positions, valid), valid)
         first = keys.assign()
         if self.consensus is None:
             return first
         return self.consensus.assign(self.consensus.guide(keys, first, positions, center_count))
+
+    def _assign_pairwise(
+        self, tokens: Tensor, positions: Tensor, valid: Tensor | None
+    ) -> Assignment:
+        """Each edge gets its own copy of the centre. LoMa does not use matchability."""
+        stars, views, count = tokens.shape[:3]
+        parts = []
+        for edges in blocks(views - 1, stars * count**2, tokens.device):
+            mask = None if valid is None else _pairs(valid, edges)
+            pairs = self.transformer(_pairs(tokens, edges), _pairs(positions, edges), mask)
+            keys = self.assignment(pairs, mask)
+            if self.architecture.matcher == "lightglue":
+                keys = LightGlueKeys(**vars(keys))
+            parts.append(
+                Assignment(*(t.view(stars, -1, count) for t in vars(keys.best()).values()))
+            )
+        return Assignment.of_edges(parts)
+
+
+def _extractor(size: Architecture) -> Extractor:
+    if size.extractor in ("aliked", "xfeat"):
+        return KorniaExtractor(size)
+    build = PyramidExtractor if size.extractor == "pyramid" else LomaExtractor
+    return build(size, backbone_kind(size.backbone))
+
+
+def _pairs(stars: Tensor, edges: slice) -> Tensor:
+    """[B, V, ...] -> [B * edges, 2, ...]."""
+    neighbors = stars[:, 1:][:, edges]
+    return torch.stack([stars[:, :1].expand_as(neighbors), neighbors], dim=2).flatten(0, 1)
 
 
 @torch.no_grad()

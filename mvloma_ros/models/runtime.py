@@ -20,6 +20,11 @@ class Runtime:
             where += f" ({torch.cuda.get_device_name(self.device)})"
         return f"{where} in {'bf16' if self.dtype == torch.bfloat16 else 'fp32'}"
 
+    def autocast(self, enabled: bool = True) -> torch.autocast:
+        """Mixed precision, if this runs in bf16."""
+        mixed = enabled and self.dtype == torch.bfloat16
+        return torch.autocast(self.device.type, torch.bfloat16, mixed)
+
 
 def choose_runtime(device: str = "auto", precision: str = "auto") -> Runtime:
     """CUDA if there is one, else the CPU; bf16 only where the hardware computes in it."""

@@ -15,11 +15,10 @@ from torch.nn.utils.rnn import pad_sequence
 from mvloma_ros.errors import InputError
 from mvloma_ros.matches import Matches
 from mvloma_ros.models.assignment import Assignment
-from mvloma_ros.models.backbone import load_backbone
-from mvloma_ros.models.checkpoint import load_network
-from mvloma_ros.models.detector import BORDER, STRIDE, cell_centers, gather_windows, top_peaks
+from mvloma_ros.models.catalogue import Model
+from mvloma_ros.models.detector import cells_of, gather_windows
+from mvloma_ros.models.extractors.interface import Detections
 from mvloma_ros.models.network import fold_for_inference
-from mvloma_ros.models.pyramid import SIZE_MULTIPLE
 from mvloma_ros.models.runtime import choose_runtime, keep_freed_memory
 
 logger = logging.getLogger(__name__)
@@ -27,6 +26,9 @@ logger = logging.getLogger(__name__)
 Image = NDArray[np.uint8]
 _MIN_SIDE = 32
 _LUMA = (0.299, 0.587, 0.114)
+_BLANK_RADIUS = 4
+# The error of a match between two keypoints, where no sub-pixel head says, in working pixels.
+_KEYPOINT_SIGMA = 0.7
 
 
 @dataclass(frozen=True)
@@ -38,8 +40,9 @@ class Features:
     pixel_size: NDArray[np.float32]
     """[2]: how many pixels of that image one pixel of the working image spans."""
     positions: Tensor
-    tokens: Tensor
-    patches: Tensor
+    tokens: Tensor | Detections
+    """After the first self-attention; or, with a multi-view backbone, what waits for the star."""
+    patches: Tensor | None
 
     def __len__(self) -> int:
         return len(self.keypoints)
@@ -48,8 +51,8 @@ class Features:
 class StarMatcher:
     """Matches a centre image against all its neighbours in one pass.
 
-    `model` is a shipped model's name, or a path that `mvloma train` wrote. Images whose long side
-    exceeds `max_size` are shrunk to it. `backbone_weights` is a local copy of the backbone.
+    `model` is a model's name or path. Images whose long side exceeds `max_size` are shrunk to it.
+    `weights_folder` is what `mvloma download` wrote, and `backbone_weights` a copy of the backbone.
     """
 
     def __init__(
@@ -62,6 +65,7 @@ class StarMatcher:
         max_size: int = 1024,
         min_confidence: float = 0.01,
         backbone_weights: str | Path = "",
+        weights_folder: str | Path = "",
     ) -> None:
         if max_keypoints < 1 or max_size < _MIN_SIDE or not 0 <= min_confidence < 1:
             raise InputError(
@@ -73,36 +77,32 @@ class StarMatcher:
         self.min_confidence = min_confidence
         self.runtime = choose_runtime(device, precision)
         keep_freed_memory()
-        self.network = load_network(model)
+        found = Model.find(model, weights_folder)
+        self.network = found.network()
         fold_for_inference(self.network)
-        self.network.to(self.runtime.device, self.runtime.dtype)
-        size = self.network.architecture
-        self.backbone = None
-        if size.backbone != "none":
-            weights = Path(backbone_weights).expanduser() if backbone_weights else None
-            self.backbone = load_backbone(size.backbone_layers, size.backbone_tokens, weights)
-            self.backbone.to(self.runtime.device, self.runtime.dtype)
+        self.network.place(self.runtime)
+        self.backbone = found.backbone(self.runtime, backbone_weights)
         logger.info("%s runs on %s", model, self.runtime)
+
+    @property
+    def uses_colour(self) -> bool:
+        return self.network.extractor.colour
 
     @torch.inference_mode()
     def extract(self, image: Image) -> Features:
         """`image` is uint8: grey [H, W] or RGB [H, W, 3]."""
-        grey = self._working_image(image)
-        height, width = grey.shape[2:]
-        padding = 0, -width % SIZE_MULTIPLE, 0, -height % SIZE_MULTIPLE
-        padded = F.pad(grey, padding, mode="replicate")
-        maps = self.network.pyramid(padded, self.backbone(padded) if self.backbone else None)
-        scores = self.network.keypoint_scores(maps)[:, : height // STRIDE, : width // STRIDE]
-        cells, scores = top_peaks(scores, self.max_keypoints)
-        # In a blank area every cell ties for the peak, and none is a keypoint.
-        around = gather_windows(grey, cells * STRIDE, BORDER * STRIDE)[..., 0]
-        cells = cells[scores.isfinite() & (around.amax(-1) - around.amin(-1) > 1.5 / 255)][None]
-        described = self.network.describe(maps, cells)
-        pixel_size = np.array([image.shape[1] / width, image.shape[0] / height], np.float32)
-        keypoints = (cell_centers(cells[0]).cpu().numpy() + 0.5) * pixel_size - 0.5
-        return Features(
-            keypoints, pixel_size, described.positions[0], described.tokens[0], described.patches[0]
-        )
+        working = self._working_image(image)
+        found = self.network.extractor.detect(working, self.backbone, self.max_keypoints)
+        # In a blank area every pixel ties for the peak, and none is a keypoint.
+        around = gather_windows(working, found.keypoints.long(), _BLANK_RADIUS)
+        found = found.only((around.amax(2) - around.amin(2)).amax(2) > 1.5 / 255)
+        waits = self.backbone is not None and self.backbone.kind.multi_view
+        tokens, patches = found if waits else self._tokens([found])[0], None
+        if self.network.subpixel is not None:
+            patches = self.network.subpixel.patches(found.maps[0], cells_of(found.keypoints))[0]
+        pixel_size = np.divide(image.shape[1::-1], working.shape[:1:-1]).astype(np.float32)
+        keypoints = (found.keypoints[0].cpu().numpy() + 0.5) * pixel_size - 0.5
+        return Features(keypoints, pixel_size, found.positions[0], tokens, patches)
 
     @torch.inference_mode()
     def match(
@@ -117,7 +117,7 @@ class StarMatcher:
         return [next(found) if len(view) and usable else Matches.empty() for view in views[1:]]
 
     def _working_image(self, image: Image) -> Tensor:
-        """[1, 1, H, W] in 0..1, no larger than `max_size`."""
+        """[1, 1 or 3, H, W] in 0..1, no larger than `max_size`."""
         if not isinstance(image, np.ndarray):
             raise InputError(f"an image must be a NumPy array, not {type(image).__name__}")
         if image.dtype != np.uint8 or image.ndim < 2 or image.shape[2:] not in ((), (1,), (3,)):
@@ -134,14 +134,27 @@ class StarMatcher:
         pixels = torch.from_numpy(np.atleast_3d(image).copy()).permute(2, 0, 1)[None]
         if shrink < 1:
             pixels = F.interpolate(pixels, size, mode="bilinear", antialias=True)
-        grey = pixels.to(self.runtime.device).float() / 255
-        if grey.shape[1] == 3:
-            grey = (grey * grey.new_tensor(_LUMA)[:, None, None]).sum(1, keepdim=True)
-        return grey
+        pixels = pixels.to(self.runtime.device).float() / 255
+        if pixels.shape[1] == 3 and not self.uses_colour:
+            return (pixels * pixels.new_tensor(_LUMA)[:, None, None]).sum(1, keepdim=True)
+        return pixels
+
+    def _tokens(self, star: list[Detections]) -> list[Tensor]:
+        """[K, D] of each view. The backbone sees them together, the rest one at a time."""
+        fused: Sequence[Tensor | None] = [None] * len(star)
+        if self.backbone and (encoded := [v.encoded for v in star if v.encoded is not None]):
+            fused = self.backbone.fuse(torch.stack(encoded, dim=1)).unbind(1)
+        describe, prepare = self.network.extractor.describe, self.network.transformer.prepare
+        return [
+            prepare(describe(view, tokens), view.positions)[0]
+            for view, tokens in zip(star, fused, strict=True)
+        ]
 
     def _assign(self, views: list[Features]) -> Assignment:
         """[V - 1, K]: views are padded to the largest keypoint count."""
-        tokens = pad_sequence([view.tokens for view in views], batch_first=True)
+        ready = [view.tokens for view in views if isinstance(view.tokens, Tensor)]
+        waiting = [view.tokens for view in views if isinstance(view.tokens, Detections)]
+        tokens = pad_sequence(ready or self._tokens(waiting), batch_first=True)
         positions = pad_sequence([view.positions for view in views], batch_first=True)
         count = tokens.shape[1]
         valid = None
@@ -158,13 +171,23 @@ class StarMatcher:
         edge, neighbor_index = (best.confidence > self.min_confidence).nonzero().unbind(1)
         center_index = best.center_index[edge, neighbor_index]
         counts = edge.bincount(minlength=len(neighbors)).tolist()
-        per_edge = zip(neighbors, neighbor_index.split(counts), strict=True)
-        offsets, log_sigma = self.network.subpixel(
-            self.network.subpixel.middle(center.patches).index_select(0, center_index),
-            torch.cat([view.patches.index_select(0, index) for view, index in per_edge]),
+        offsets, sigma = torch.zeros(len(edge), 2), torch.full([len(edge)], _KEYPOINT_SIGMA)
+        if (head := self.network.subpixel) is not None and center.patches is not None:
+            patches = (view.patches for view in neighbors if view.patches is not None)
+            per_edge = zip(patches, neighbor_index.split(counts), strict=True)
+            offsets, log_sigma = head(
+                head.middle(center.patches).index_select(0, center_index),
+                torch.cat([view.index_select(0, index) for view, index in per_edge]),
+            )
+            sigma = log_sigma.exp()
+        columns = (
+            center_index,
+            neighbor_index,
+            best.confidence[edge, neighbor_index],
+            offsets,
+            sigma,
         )
-        columns = center_index, neighbor_index, best.confidence[edge, neighbor_index], offsets
-        split = (column.cpu().split(counts) for column in (*columns, log_sigma.exp()))
+        split = (column.cpu().split(counts) for column in columns)
         return [
             Matches(
                 center_indices=ours.numpy(),

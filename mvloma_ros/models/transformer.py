@@ -2,27 +2,13 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
 
 from mvloma_ros.models.architecture import Architecture
-from mvloma_ros.models.attention import attend, join_heads, split_heads
+from mvloma_ros.models.attention import Rotation, attend, join_heads, split_heads
 from mvloma_ros.models.runtime import block_elements
-
-
-@dataclass(frozen=True)
-class Rotation:
-    """Rotary encoding of keypoint positions. Both fields are [N, 1, K, head width / 2]."""
-
-    cos: Tensor
-    sin: Tensor
-
-    def apply(self, heads: Tensor) -> Tensor:
-        cos, sin = self.cos.to(heads.dtype), self.sin.to(heads.dtype)
-        real, imaginary = heads.chunk(2, dim=-1)
-        return torch.cat([real * cos - imaginary * sin, real * sin + imaginary * cos], dim=-1)
 
 
 class Update(nn.Module):
@@ -66,11 +52,14 @@ class SelfBlock(nn.Module):
 
 
 class CrossBlock(nn.Module):
-    """The centre reads all neighbours under one softmax; then they read the updated centre."""
+    """The centre reads all neighbours under one softmax; then they read the updated centre.
+
+    In a pairwise model both sides read each other at once.
+    """
 
     def __init__(self, size: Architecture) -> None:
         super().__init__()
-        self.heads = size.heads
+        self.heads, self.in_turn = size.heads, size.matcher == "star"
         self.key_value = nn.Linear(size.width, 2 * size.heads * size.head_width)
         # Large enough that a keypoint attends mostly to its look-alikes from the first step.
         nn.init.normal_(self.key_value.weight, std=size.width**-0.5)
@@ -86,9 +75,11 @@ class CrossBlock(nn.Module):
         center_valid = None if valid is None else valid[:, 0]
         neighbors_valid = None if valid is None else valid[:, 1:].flatten(1)
         keys, values = self.project(torch.cat(groups[1:], dim=1).flatten(1, 2))
-        center = self.update(center, attend(self.project(center)[0], keys, values, neighbors_valid))
-        groups[0] = center[:, None]
         center_keys, center_values = self.project(center)
+        center = self.update(center, attend(center_keys, keys, values, neighbors_valid))
+        groups[0] = center[:, None]
+        if self.in_turn:
+            center_keys, center_values = self.project(center)
         lengths = [group.shape[1] * group.shape[2] for group in groups[1:]]
         for index, queries in enumerate(keys.split(lengths, dim=2), start=1):
             message = attend(queries, center_keys, center_values, center_valid)
@@ -114,9 +105,11 @@ class StarTransformer(nn.Module):
         dtype = self.frequencies.dtype
         return Rotation(angles.cos().to(dtype), angles.sin().to(dtype))
 
-    def prepare(self, descriptors: Tensor, positions: Tensor) -> Tensor:
+    def prepare(
+        self, descriptors: Tensor, positions: Tensor, valid: Tensor | None = None
+    ) -> Tensor:
         """The first self-attention: [N, K, D]. It sees one view, so a keyframe runs it once."""
-        return self.self_blocks[0](descriptors, self.rotation(positions), None)
+        return self.self_blocks[0](descriptors, self.rotation(positions), valid)
 
     def layers(
         self, tokens: Tensor, positions: Tensor, valid: Tensor | None

@@ -24,6 +24,8 @@ class Warp:
     """[B, E, K, 2]."""
     visible: Tensor
     """[B, E, K]: of known depth, inside the other image, and not occluded there."""
+    in_hole: Tensor
+    """[B, E, K]: of unknown depth, or falling where the other image has none."""
 
 
 @dataclass(frozen=True)
@@ -47,8 +49,10 @@ class Labels:
 
 
 @torch.no_grad()
-def label_star(batch: StarBatch, keypoints: Tensor, visibility_filter: bool = True) -> Labels:
-    """keypoints [B, V, K, 2], in pixels."""
+def label_star(
+    batch: StarBatch, keypoints: Tensor, visibility_filter: bool = True, valid: Tensor | None = None
+) -> Labels:
+    """keypoints [B, V, K, 2], in pixels; valid [B, V, K] if they are padded."""
     edges = keypoints.shape[1] - 1
 
     def center(values: Tensor) -> Tensor:
@@ -61,27 +65,30 @@ def label_star(batch: StarBatch, keypoints: Tensor, visibility_filter: bool = Tr
     focal, principal = batch.intrinsics[:, :, None].chunk(2, dim=-1)
     rays = F.pad((keypoints - principal) / focal, (0, 1), value=1.0) @ rotation.mT
     inverse_depth = _read_depth(batch.inverse_depth, keypoints)[1]
-    known = inverse_depth > 0
+    valid = torch.ones_like(inverse_depth, dtype=torch.bool) if valid is None else valid
+    known = valid & (inverse_depth > 0)
     points = position + rays / inverse_depth.clamp(min=1e-6)[..., None]
 
-    def warp(world: Tensor, valid: Tensor, views: slice) -> Warp:
+    def warp(world: Tensor, placed: Tensor, views: slice) -> Warp:
         local = (world - position[:, views]) @ rotation[:, views]
         depth = local[..., 2]
         pixels = local[..., :2] / depth.clamp(min=1e-6)[..., None] * focal[:, views]
         pixels = (pixels + principal[:, views]).clamp(-1e4, 1e4)
-        height, width = batch.images.shape[2:]
+        height, width = batch.inverse_depth.shape[2:]
         x, y = pixels.unbind(-1)
-        visible = valid & (depth > 0) & (x >= 0) & (x <= width - 1) & (y >= 0) & (y <= height - 1)
+        inside = placed & (depth > 0) & (x >= 0) & (x <= width - 1) & (y >= 0) & (y <= height - 1)
         maps = batch.inverse_depth[:, views]
         found = _read_depth(maps, pixels.reshape(*maps.shape[:2], -1, 2))
         surface, front = (value.view_as(depth) * depth for value in found)
         agrees = ((surface - 1).abs() < _DEPTH_TOLERANCE) | ((front - 1).abs() < _DEPTH_TOLERANCE)
-        return Warp(pixels, visible & (agrees if visibility_filter else front > 0))
+        visible = inside & (agrees if visibility_filter else front > 0)
+        return Warp(pixels, visible, ~placed | (inside & (front <= 0)))
 
     to_neighbor = warp(center(points), center(known), slice(1, None))
     to_center = warp(points[:, 1:], known[:, 1:], slice(0, 1))
     dx, dy = (keypoints[:, 1:, :, None, i] - to_neighbor.pixels[:, :, None, :, i] for i in (0, 1))
-    distances = torch.hypot(dx, dy).masked_fill_(~to_neighbor.visible[:, :, None], torch.inf)
+    possible = to_neighbor.visible[:, :, None] & valid[:, 1:, :, None]
+    distances = torch.hypot(dx, dy).masked_fill_(~possible, torch.inf)
     nearest, center_index = distances.min(3)
     mutual = nearest <= distances.amin(2).gather(2, center_index)
 
@@ -93,7 +100,8 @@ def label_star(batch: StarBatch, keypoints: Tensor, visibility_filter: bool = Tr
         to_center,
         center_index,
         positive=mutual & (nearest < MATCH_RADIUS),
-        unmatched=nearest > UNMATCHED_RADIUS,
+        unmatched=(nearest > UNMATCHED_RADIUS)
+        & (~to_center.in_hole if batch.holes else valid[:, 1:]),
         distances=distances,
         epipolar_lines=lines / slopes.norm(dim=-1, keepdim=True).clamp(min=1e-12),
     )

@@ -1,20 +1,20 @@
 """One forward pass of training: from a batch of stars to its losses."""
 
 from dataclasses import dataclass
+from itertools import chain, repeat
 
 import torch
 from torch import Tensor
 
-from mvloma_ros.models.assignment import mutual_maxima
-from mvloma_ros.models.backbone import Dinov2
-from mvloma_ros.models.detector import cell_centers, gather_windows, top_peaks
+from mvloma_ros.models.assignment import Assignment, mutual_maxima
+from mvloma_ros.models.backbones.interface import FrozenBackbone
+from mvloma_ros.models.detector import cells_of, gather_windows
 from mvloma_ros.models.local_motion import take
 from mvloma_ros.models.network import Network
+from mvloma_ros.models.runtime import Runtime
 from mvloma_ros.training import losses
 from mvloma_ros.training.labels import UNMATCHED_RADIUS, Labels, label_star
 from mvloma_ros.training.stars import StarBatch
-
-_RANK_JITTER = 0.3
 
 
 @dataclass(frozen=True)
@@ -36,10 +36,20 @@ class StepResult:
 
 
 @dataclass(frozen=True)
+class _Stages:
+    """What each layer, and then the guided assignment, makes of a batch."""
+
+    log_ps: list[Tensor]
+    logits: list[Tensor]
+    best: Assignment
+    """Of the last."""
+
+
+@dataclass(frozen=True)
 class Objective:
-    backbone: Dinov2 | None
+    backbone: FrozenBackbone | None
     keypoints: int
-    dtype: torch.dtype
+    runtime: Runtime
     visibility_filter: bool = True
     negative_weight: float = 1.0
 
@@ -48,58 +58,79 @@ class Objective:
         return matcher + 0.5 * (result.descriptor + result.subpixel) + result.detector
 
     def __call__(self, network: Network, batch: StarBatch) -> StepResult:
-        star = batch.images.shape[:2]
-        images = batch.images.flatten(0, 1)[:, None]
-        mixed = torch.autocast(images.device.type, torch.bfloat16, self.dtype == torch.bfloat16)
-        with mixed:
-            maps = network.pyramid(images, self.backbone(images) if self.backbone else None)
-            scores = network.keypoint_scores(maps)
-            cells = top_peaks(scores.detach(), self.keypoints, _RANK_JITTER)[0]
-            described = network.describe(maps, cells)
-        keypoints = cell_centers(cells).unflatten(0, star)
-        labels = label_star(batch, keypoints, self.visibility_filter)
-
-        with mixed:
-            tokens, positions = (
-                t.unflatten(0, star) for t in (described.tokens, described.positions)
+        star, nothing = batch.images.shape[:2], batch.images.new_zeros(())
+        with self.runtime.autocast():
+            found = network.extractor.detect(
+                batch.images.flatten(0, 1), self.backbone, self.keypoints
             )
-            stages = [described.descriptors.unflatten(0, star)]
-            stages += (torch.cat(g, 1) for g in network.transformer.layers(tokens, positions, None))
-            keys = [network.assignment(stage) for stage in stages]
-            raw, *log_ps = (stage.log_p().float() for stage in keys)
-            logits = [stage.matchability[:, 1:] for stage in keys[1:]]
-            best = mutual_maxima(log_ps[-1].detach()).weighted(logits[-1].detach())
-            if network.consensus is not None:
-                guided = network.consensus.guide(keys[-1], best, positions, cells.shape[1])
-                log_ps.append(guided.log_p().float())
-                best = mutual_maxima(log_ps[-1].detach())
-                logits.append(network.consensus.logits(guided, best))
-                best = best.weighted(logits[-1].detach())
-            patches = described.patches.unflatten(0, star)
-            middles = network.subpixel.middle(patches[:, :1])
-            middles = take(middles.flatten(-2), labels.center_index).unflatten(-1, (9, -1))
-            offsets, log_sigma = network.subpixel(middles, patches[:, 1:])
+            fused = None
+            if self.backbone and found.encoded is not None:
+                fused = self.backbone.fuse(found.encoded.unflatten(0, star)).flatten(0, 1)
+            descriptors = network.extractor.describe(found, fused).unflatten(0, star)
+        keypoints, cells = found.keypoints.unflatten(0, star), cells_of(found.keypoints)
+        # A mask would rule out the fastest attention.
+        valid = None if found.valid is None or found.valid.all() else found.valid.unflatten(0, star)
+        labels = label_star(batch, keypoints, self.visibility_filter, valid)
+        index, positive = labels.center_index, labels.positive
 
+        with self.runtime.autocast():
+            stages = _match(network, descriptors, found.positions.unflatten(0, star), valid)
+            raw, offsets, log_sigma = None, nothing, None
+            if network.architecture.shared_assignment:
+                raw = network.assignment(descriptors, valid).log_p().float()
+            if network.subpixel is not None:
+                patches = network.subpixel.patches(found.maps[0], cells).unflatten(0, star)
+                middles = take(network.subpixel.middle(patches[:, :1]).flatten(-2), index)
+                offsets, log_sigma = network.subpixel(
+                    middles.unflatten(-1, (9, -1)), patches[:, 1:]
+                )
+
+        best, log_ps = stages.best, stages.log_ps
         negative = losses.mine_negatives(best, keypoints[:, 1:], labels)
         accepted = best.confidence > losses.ACCEPTED
         close = losses.pick(labels.distances, best.center_index) < UNMATCHED_RADIUS
-        correct = accepted & labels.positive & (best.center_index == labels.center_index)
-        truth = take(labels.to_neighbor.pixels, labels.center_index)
+        correct = accepted & positive & (best.center_index == index)
+        truth = take(labels.to_neighbor.pixels, index)
         error = ((keypoints[:, 1:] + offsets - truth).square().sum(-1) + 1e-4).sqrt()
         reward = losses.precision_reward(error.detach(), correct)
         return StepResult(
-            glue=_mean([losses.glue_loss(p, labels.center_index, labels.positive) for p in log_ps]),
+            glue=_mean([losses.glue_loss(p, index, positive) for p in log_ps]),
             matchability=_mean(
-                [losses.matchability_loss(m, labels.positive, labels.unmatched) for m in logits]
+                [losses.matchability_loss(m, positive, labels.unmatched) for m in stages.logits]
             ),
             negative=_mean([losses.negative_loss(p, best.center_index, negative) for p in log_ps]),
-            descriptor=losses.glue_loss(raw, labels.center_index, labels.positive),
-            subpixel=losses.subpixel_loss(error, log_sigma, labels.positive),
-            detector=_detector_loss(scores, cells, labels, reward),
+            descriptor=nothing if raw is None else losses.glue_loss(raw, index, positive),
+            subpixel=nothing
+            if log_sigma is None
+            else losses.subpixel_loss(error, log_sigma, positive),
+            detector=nothing
+            if found.scores is None
+            else _detector_loss(found.scores, cells, labels, reward),
             precision=losses.masked_mean(close, accepted),
             correct=correct.sum(2).float().mean(),
             error=losses.masked_mean(error.detach(), correct),
         )
+
+
+def _match(
+    network: Network, descriptors: Tensor, positions: Tensor, valid: Tensor | None
+) -> _Stages:
+    """descriptors [B, V, K, D]."""
+    mask = None if valid is None else valid.flatten(0, 1)
+    tokens = network.transformer.prepare(descriptors.flatten(0, 1), positions.flatten(0, 1), mask)
+    heads = chain(network.early_assignments, repeat(network.assignment))
+    layers = network.transformer.layers(tokens.view_as(descriptors), positions, valid)
+    keys = [head(torch.cat(groups, 1), valid) for groups, head in zip(layers, heads, strict=False)]
+    log_ps = [stage.log_p().float() for stage in keys]
+    logits = [stage.matchability[:, 1:] for stage in keys]
+    best = mutual_maxima(log_ps[-1].detach()).weighted(logits[-1].detach())
+    if network.consensus is not None:
+        guided = network.consensus.guide(keys[-1], best, positions, positions.shape[2])
+        log_ps.append(guided.log_p().float())
+        best = mutual_maxima(log_ps[-1].detach())
+        logits.append(network.consensus.logits(guided, best))
+        best = best.weighted(logits[-1].detach())
+    return _Stages(log_ps, logits, best)
 
 
 def _mean(values: list[Tensor]) -> Tensor:

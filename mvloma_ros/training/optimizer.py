@@ -1,39 +1,58 @@
-"""Muon for the weight matrices and AdamW for the rest."""
+"""Muon for the weight matrices and AdamW for the rest, or AdamW for all."""
 
 from typing import Any
 
 import torch
-from torch import nn
+from torch import Tensor
 
+from mvloma_ros.config import TrainingSettings
 from mvloma_ros.errors import InputError
+from mvloma_ros.models.network import Network
 
 
 class Optimizer:
-    def __init__(self, network: nn.Module) -> None:
-        if not hasattr(torch.optim, "Muon"):
-            raise InputError(f"training needs torch 2.9 or later, not {torch.__version__}")
-        self._matrices: list[nn.Parameter] = []
-        others: list[nn.Parameter] = []
-        for parameter in network.parameters():
-            is_matrix = parameter.ndim > 1 and len(parameter) > 2
-            (self._matrices if is_matrix else others).append(parameter)
+    def __init__(self, network: Network, settings: TrainingSettings) -> None:
+        if settings.optimizer == "muon" and not hasattr(torch.optim, "Muon"):
+            raise InputError(
+                f"Muon needs torch 2.9, not {torch.__version__}; use --optimizer adamw"
+            )
+        by_rate: dict[float, list[Tensor]] = {}
+        for name, parameter in network.named_parameters():
+            own = settings.head_learning_rate if name.startswith("extractor.") else None
+            if parameter.requires_grad:
+                by_rate.setdefault(own or settings.learning_rate, []).append(parameter)
         # Muon takes only 2D tensors, so it updates flat views of the convolution kernels.
-        self._views = [matrix.detach().view(len(matrix), -1) for matrix in self._matrices]
-        self._parts = (
-            torch.optim.Muon(self._views, weight_decay=0.03, adjust_lr_fn="match_rms_adamw"),
-            torch.optim.AdamW(others, weight_decay=0.0, betas=(0.9, 0.99)),
-        )
+        self._views: list[tuple[Tensor, Tensor]] = []
+        self._parts: list[tuple[float, torch.optim.Optimizer]] = []
+        for rate, parameters in by_rate.items():
+            matrices = [p for p in parameters if _is_matrix(p)]
+            if settings.optimizer == "muon":
+                views = [matrix.detach().view(len(matrix), -1) for matrix in matrices]
+                self._views += zip(matrices, views, strict=True)
+                main: torch.optim.Optimizer = torch.optim.Muon(
+                    views, weight_decay=0.03, adjust_lr_fn="match_rms_adamw"
+                )
+            else:
+                main = torch.optim.AdamW(matrices)
+            others = [p for p in parameters if not _is_matrix(p)]
+            rest = torch.optim.AdamW(others, weight_decay=0.0, betas=(0.9, 0.99))
+            self._parts += (rate, main), (rate, rest)
 
-    def step(self, learning_rate: float) -> None:
-        for matrix, view in zip(self._matrices, self._views, strict=True):
+    def step(self, share: float) -> None:
+        """At this share of the peak learning rates."""
+        for matrix, view in self._views:
             view.grad = None if matrix.grad is None else matrix.grad.reshape(view.shape)
-        for part in self._parts:
-            part.param_groups[0]["lr"] = learning_rate
+        for rate, part in self._parts:
+            part.param_groups[0]["lr"] = share * rate
             part.step()
 
     def state_dict(self) -> list[dict[str, Any]]:
-        return [part.state_dict() for part in self._parts]
+        return [part.state_dict() for _, part in self._parts]
 
     def load_state_dict(self, states: list[dict[str, Any]]) -> None:
-        for part, state in zip(self._parts, states, strict=True):
+        for (_, part), state in zip(self._parts, states, strict=True):
             part.load_state_dict(state)
+
+
+def _is_matrix(parameter: Tensor) -> bool:
+    return parameter.ndim > 1 and len(parameter) > 2

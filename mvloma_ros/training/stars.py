@@ -19,13 +19,15 @@ class StarBatch:
     """B stars of V posed views. View 0 is the centre."""
 
     images: Tensor
-    """[B, V, H, W] in 0..1."""
+    """[B, V, 1 or 3, H, W] in 0..1."""
     inverse_depth: Tensor
     """[B, V, H, W]; zero where unknown."""
     intrinsics: Tensor
     """[B, V, 4]: fx, fy, cx, cy."""
     world_from_camera: Tensor
     """[B, V, 4, 4]."""
+    holes: bool = False
+    """Whether missing depth only means unmeasured. If not, such a point has no match."""
 
 
 @dataclass(frozen=True)
@@ -45,7 +47,7 @@ class StarPlan:
         focal = shots.focal * width
         middle = (torch.full_like(focal, (side - 1) / 2) for side in (width, height))
         return StarBatch(
-            degrade(brightness)[:, 0].unflatten(0, shape),
+            degrade(brightness).unflatten(0, shape),
             inverse_depth[:, 0].unflatten(0, shape) * related[..., None, None],
             torch.stack([focal, focal, *middle], dim=1).unflatten(0, shape),
             shots.world_from_camera.unflatten(0, shape),

@@ -84,3 +84,12 @@ def test_agrees_with_cv_bridge():
     for encoding, pixels in ("rgb8", RGB), ("bgr8", RGB), ("bayer_rggb8", mosaic("rggb")):
         message = bridge.cv2_to_imgmsg(pixels, encoding)
         np.testing.assert_array_equal(decode_image(message), bridge.imgmsg_to_cv2(message, "mono8"))
+
+
+COLOURED = [(name, pixels) for name, pixels in ENCODED if name.startswith(("rgb", "bgr", "bayer"))]
+
+
+@pytest.mark.parametrize(("encoding", "pixels"), COLOURED, ids=[name for name, _ in COLOURED])
+def test_colour_comes_as_rgb(encoding, pixels):
+    decoded = decode_image(image_message(pixels, encoding), colour=True)
+    assert np.abs(decoded.astype(int) - RGB).mean() < 2

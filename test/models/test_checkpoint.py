@@ -1,13 +1,13 @@
-import json
-
 import pytest
 import torch
-from safetensors.torch import save_file
+from safetensors.torch import load_file, save_file
+from support import FORMAT_1, load_network
 
+from mvloma_ros import StarMatcher
 from mvloma_ros.errors import InputError
 from mvloma_ros.models.architecture import Architecture
-from mvloma_ros.models.backbone import load_backbone
-from mvloma_ros.models.checkpoint import SHIPPED, load_network, save_network
+from mvloma_ros.models.catalogue import SHIPPED
+from mvloma_ros.models.checkpoint import save_network
 from mvloma_ros.models.network import Network
 
 
@@ -21,21 +21,25 @@ def test_a_model_file_carries_its_architecture(tmp_path):
 
 def test_shipped_models_load_and_are_under_10_mb():
     paths = list(SHIPPED.glob("*.safetensors"))
-    assert "mvloma-s" in [path.stem for path in paths]
+    assert {path.stem for path in paths} == {"mvloma-s", "mvloma-xs"}
     for path in paths:
         assert path.stat().st_size < 10e6
         assert isinstance(load_network(path.stem), Network)
 
 
-def test_a_format_1_file_opens_whole(tmp_path):
-    sizes = {"backbone": "none", "backbone_layers": 8, "backbone_tokens": 432, "channels": 8}
-    sizes |= {"width": 32, "layers": 3, "heads": 1, "head_width": 64}
-    stored = Network(Architecture(**sizes, consensus=False))
-    metadata = {"mvloma_format": "1", "architecture": json.dumps(sizes), "training": ""}
-    save_file(stored.state_dict(), tmp_path / "model.safetensors", metadata)
-    loaded = load_network(tmp_path)
-    assert loaded.architecture == stored.architecture
-    torch.testing.assert_close(loaded.state_dict(), stored.state_dict())
+def test_a_format_1_file_opens_whole():
+    network, stored = load_network(FORMAT_1), load_file(FORMAT_1 / "model.safetensors")
+    assert network.consensus is None
+    loaded = {name.removeprefix("extractor."): t for name, t in network.state_dict().items()}
+    stored = {name.replace("head.mlp", "head"): t for name, t in stored.items()}
+    torch.testing.assert_close(loaded, stored, check_dtype=False)
+
+
+def test_the_smallest_model_needs_no_download(tmp_path, frames):
+    (matches,) = StarMatcher("mvloma-xs", weights_folder=tmp_path).match(
+        frames[0].image, [frames[1].image]
+    )
+    assert len(matches) > 100
 
 
 def test_an_unknown_name_lists_the_models():
@@ -60,4 +64,4 @@ def test_a_cut_file_is_refused(tmp_path):
 
 def test_wrong_backbone_weights_are_refused():
     with pytest.raises(InputError, match="facebook/dinov2-small"):
-        load_backbone(8, 432, SHIPPED / "mvloma-s.safetensors")
+        StarMatcher(backbone_weights=SHIPPED / "mvloma-s.safetensors")

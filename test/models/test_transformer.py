@@ -2,6 +2,7 @@ import copy
 
 import pytest
 import torch
+from torch.utils.flop_counter import FlopCounterMode
 
 from mvloma_ros.models.architecture import Architecture
 from mvloma_ros.models.attention import attend
@@ -88,3 +89,16 @@ def test_blockwise_bf16_attention_agrees_with_torch():
     torch.testing.assert_close(
         blockwise.float(), attend(query, key, value, valid), atol=0.02, rtol=0
     )
+
+
+@pytest.mark.parametrize(
+    ("matcher", "stars", "views", "teraflops"), [("star", 1, 25, 10.234), ("loma", 24, 2, 16.235)]
+)
+def test_the_paper_size_matcher_costs_what_the_paper_says(matcher, stars, views, teraflops):
+    with torch.device("meta"), FlopCounterMode(display=False) as counter:
+        transformer = StarTransformer(Architecture(matcher=matcher, width=512, layers=9, heads=8))
+        tokens, positions = (torch.empty(stars, views, 2048, size) for size in (512, 2))
+        prepared = transformer.prepare(tokens.flatten(0, 1), positions.flatten(0, 1))
+        transformer(prepared.view_as(tokens), positions)
+    print(f"{counter.get_total_flops() / 1e12:.3f} TFLOPs")
+    assert counter.get_total_flops() == pytest.approx(teraflops * 1e12, rel=0.02)

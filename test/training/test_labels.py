@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -31,6 +33,19 @@ def test_positives_pass_the_visibility_filter(wall):
     assert labels.to_neighbor.visible.tolist() == [[[True, False, False, False, True]]]
     assert labels.positive.tolist() == [[[True, False, False, False, False]]]
     assert labels.unmatched.tolist() == [[[False, True, True, True, False]]]
+
+
+def test_a_hole_in_measured_depth_claims_nothing(wall):
+    batch, keypoints = wall
+    labels = label_star(replace(batch, holes=True), keypoints)
+    assert labels.unmatched.tolist() == [[[False, True, True, False, False]]]
+
+
+def test_padding_gets_no_label(wall):
+    valid = torch.tensor([[[True] * 5, [False, False, True, True, True]]])
+    labels = label_star(*wall, valid=valid)
+    assert not labels.positive.any()
+    assert labels.unmatched.tolist() == [[[False, False, True, True, False]]]
 
 
 def test_without_the_filter_an_occluded_point_is_a_positive(wall):

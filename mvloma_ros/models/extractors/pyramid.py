@@ -1,41 +1,13 @@
 """The trainable convolutional pyramid that the detector and the descriptor head read."""
 
-from dataclasses import dataclass
-
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
-from torch.nn.utils.fusion import fuse_conv_bn_eval
 
+from mvloma_ros.models.extractors.conv import ConvBlock
 from mvloma_ros.models.runtime import unmixed
 
 SIZE_MULTIPLE = 16
-
-
-@dataclass(frozen=True)
-class FeatureMaps:
-    fine: Tensor
-    """[N, C, H/2, W/2]. Cell (x, y) is centred on pixel (2x + 0.5, 2y + 0.5)."""
-    coarse: tuple[Tensor, Tensor, Tensor]
-    """Strides 4, 8 and 16, with 2C, 4C and 4C channels."""
-
-
-class ConvBlock(nn.Module):
-    """Convolution, batch norm, ReLU. A 4x4 kernel halves the size and keeps cell centres true."""
-
-    def __init__(self, inputs: int, outputs: int, kernel: int = 3) -> None:
-        super().__init__()
-        stride = 2 if kernel == 4 else 1
-        self.conv = nn.Conv2d(inputs, outputs, kernel, stride, (kernel - 1) // 2, bias=False)
-        self.norm: nn.Module = nn.BatchNorm2d(outputs)
-
-    def forward(self, features: Tensor) -> Tensor:
-        return F.relu(self.norm(self.conv(features)), inplace=True)
-
-    def fold(self) -> None:
-        assert isinstance(self.norm, nn.BatchNorm2d)
-        self.conv, self.norm = fuse_conv_bn_eval(self.conv, self.norm), nn.Identity()
-        self.conv.weight.data = self.conv.weight.contiguous(memory_format=torch.channels_last)
 
 
 class _Residual(nn.Sequential):
@@ -62,8 +34,9 @@ class Pyramid(nn.Module):
         self.lateral8, self.up4 = nn.Conv2d(c8, c4, 1), ConvBlock(c4, c4)
         self.lateral4, self.up2 = nn.Conv2d(c4, c2, 1), ConvBlock(c2, c2)
 
-    def forward(self, images: Tensor, tokens: Tensor | None) -> FeatureMaps:
-        """images [N, 1, H, W] in 0..1, sides multiples of 16; tokens [N, D, h, w]."""
+    def forward(self, images: Tensor, tokens: Tensor | None) -> tuple[Tensor, ...]:
+        """images [N, 1, H, W] in 0..1, sides multiples of 16; tokens [N, D, h, w] -> maps at
+        strides 2 to 16. At stride 2, cell (x, y) is centred on pixel (2x + 0.5, 2y + 0.5)."""
         cells = F.pixel_unshuffle(_normalise(images), 2)
         x2 = self.down2(cells.to(self.lateral4.weight.dtype, memory_format=torch.channels_last))
         x4 = self.down4(x2)
@@ -74,7 +47,7 @@ class Pyramid(nn.Module):
         y16 = self.mix16(x16)
         y8 = self.up8(_add_resized(x8, y16))
         y4 = self.up4(_add_resized(x4, self.lateral8(y8)))
-        return FeatureMaps(self.up2(_add_resized(x2, self.lateral4(y4))), (y4, y8, y16))
+        return self.up2(_add_resized(x2, self.lateral4(y4))), y4, y8, y16
 
 
 def _add_resized(fine: Tensor, coarse: Tensor) -> Tensor:

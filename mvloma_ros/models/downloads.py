@@ -1,0 +1,75 @@
+"""Other people's weights: where they come from, and how they get onto this machine."""
+
+import logging
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+
+from mvloma_ros.errors import InputError
+from mvloma_ros.files import replacing
+from mvloma_ros.models.tensors import read_tensors
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class WeightsFile:
+    source: str
+    """A URL up to the file's name, or a Hugging Face repository."""
+    name: str = "model.safetensors"
+    pin: str | None = None
+    """The file's SHA-256 or, on Hugging Face, a revision."""
+    restriction: str = ""
+    """Its licence, if that forbids commercial use."""
+
+    @property
+    def relative_path(self) -> Path:
+        """Within a folder of weights."""
+        return Path(self.name) if "://" in self.source else Path(self.source, self.name)
+
+    def find(self, folder: Path | None) -> Path:
+        """In `folder` if there is one, and then never online; else in the cache, or downloaded."""
+        if folder is None:
+            return self._from_url() if "://" in self.source else self._from_hub()
+        if not (folder / self.relative_path).is_file():
+            raise InputError(f"{folder} has no {self.relative_path}; `mvloma download` fetches it")
+        return folder / self.relative_path
+
+    def _from_url(self) -> Path:
+        path = Path(torch.hub.get_dir(), "mvloma", self.name)
+        if not path.is_file():
+            self._announce()
+            path.parent.mkdir(parents=True, exist_ok=True)
+            try:
+                with replacing(path) as scratch:
+                    url = f"{self.source}/{self.name}"
+                    torch.hub.download_url_to_file(url, str(scratch), self.pin)
+                    read_tensors(scratch)  # without a checksum, only this notices a cut transfer
+            except Exception as error:
+                raise self._unavailable(error) from error
+        return path
+
+    def _from_hub(self) -> Path:
+        from huggingface_hub import hf_hub_download, try_to_load_from_cache
+
+        cached = try_to_load_from_cache(self.source, self.name, revision=self.pin)
+        if isinstance(cached, str):
+            return Path(cached)
+        self._announce()
+        try:
+            return Path(hf_hub_download(self.source, self.name, revision=self.pin))
+        except Exception as error:
+            raise self._unavailable(error) from error
+
+    def _announce(self) -> None:
+        if self.restriction:
+            logger.warning("%s is for non-commercial use only (%s)", self.source, self.restriction)
+        logger.info("Downloading %s/%s, once", self.source, self.name)
+
+    def _unavailable(self, error: Exception) -> InputError:
+        cause = (str(error) or type(error).__name__).splitlines()[0][:120]
+        return InputError(
+            f"cannot download {self.source}/{self.name} ({cause}); connect to the internet once, "
+            "set weights_folder to what `mvloma download` wrote elsewhere, or use mvloma-xs"
+        )

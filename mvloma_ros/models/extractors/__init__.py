@@ -1,0 +1,1 @@
+"""What finds keypoints in an image and describes them."""

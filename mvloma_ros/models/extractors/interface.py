@@ -1,0 +1,63 @@
+"""An extractor works in two steps, because a multi-view backbone's tokens wait for the star."""
+
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor, nn
+
+from mvloma_ros.models.backbones.interface import FrozenBackbone
+
+
+@dataclass(frozen=True)
+class Detections:
+    """K keypoints in each of N separate views, and what is needed to describe them."""
+
+    keypoints: Tensor
+    """[N, K, 2] pixels, with the first pixel's centre at (0, 0)."""
+    valid: Tensor | None
+    """[N, K]: false for padding."""
+    positions: Tensor
+    """[N, K, 2], the long side spanning -1..1."""
+    maps: tuple[Tensor, ...]
+    """[N, C, h, w] each."""
+    descriptors: Tensor | None = None
+    """[N, K, C], from an extractor that has no maps."""
+    encoded: Tensor | None = None
+    """The backbone's single-view output, where `describe` needs its tokens."""
+    scores: Tensor | None = None
+    """[N, h, w] logits, from a detector that learns."""
+
+    def only(self, wanted: Tensor) -> "Detections":
+        """Of a single view: the valid keypoints that are `wanted`, [1, K]."""
+        kept = (wanted if self.valid is None else wanted & self.valid)[0].nonzero()[:, 0]
+        return replace(
+            self,
+            keypoints=self.keypoints[:, kept],
+            valid=None,
+            positions=self.positions[:, kept],
+            descriptors=None if self.descriptors is None else self.descriptors[:, kept],
+        )
+
+
+class Extractor(nn.Module):
+    colour = True
+    """Whether it makes use of colour. If not, it must be given grey."""
+
+    def detect(self, images: Tensor, backbone: FrozenBackbone | None, count: int) -> Detections:
+        """images [N, 1 or 3, H, W] in 0..1."""
+        raise NotImplementedError
+
+    def describe(self, found: Detections, tokens: Tensor | None) -> Tensor:
+        """With the backbone's tokens [N, C, h, w] -> [N, K, the matcher's width]."""
+        raise NotImplementedError
+
+    def cast(self, dtype: torch.dtype) -> None:
+        self.to(dtype)
+
+
+def normalised(pixels: Tensor, height: int, width: int, long_side: bool = True) -> Tensor:
+    """Pixels [..., 2] -> the same with the image's long side, or else each side, spanning -1..1."""
+    x, y = (2 * pixels + 1).unbind(-1)
+    if long_side:
+        return torch.stack([x - width, y - height], dim=-1) / max(height, width)
+    return torch.stack([x / width - 1, y / height - 1], dim=-1)

@@ -1,0 +1,94 @@
+"""Adapting a model to one camera: it learns from most of a recording, and is judged on the rest."""
+
+import json
+import logging
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import asdict, dataclass
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from tqdm import tqdm
+
+from mvloma_ros.config import RuntimeSettings, Settings, TrainingSettings
+from mvloma_ros.errors import InputError
+from mvloma_ros.files import replacing
+from mvloma_ros.frontend.pipeline import FrontEnd
+from mvloma_ros.frontend.solver import StarSolver
+from mvloma_ros.geometry.estimate import Status
+from mvloma_ros.io.recording import Entry, Recording, readable_frames
+from mvloma_ros.models.catalogue import Model
+from mvloma_ros.star import Star
+from mvloma_ros.training.loop import Trainer
+from mvloma_ros.training.tracks import TrackStars
+
+logger = logging.getLogger(__name__)
+
+DEFAULTS: dict[str, Any] = {"init": "mvloma-s", "steps": 400, "learning_rate": 2e-4, "ema": 0.98}
+"""They replace those of training from scratch."""
+_HELD_OUT_SHARE = 0.2
+
+
+@dataclass(frozen=True)
+class Showing:
+    """How a model does on the held-out frames."""
+
+    edges: int
+    ok: int
+    failed: int
+    inliers: int
+    matches: int
+
+    @classmethod
+    def of(cls, stars: Iterable[Star]) -> "Showing":
+        estimates = [edge.estimate for star in stars for edge in star.edges]
+        statuses = Counter(estimate.status for estimate in estimates)
+        inliers = sum(int(estimate.inliers.sum()) for estimate in estimates)
+        matches = sum(len(estimate.inliers) for estimate in estimates)
+        return cls(len(estimates), statuses[Status.OK], statuses[Status.FAILED], inliers, matches)
+
+    def __str__(self) -> str:
+        return (
+            f"{self.ok} of {self.edges} edges ok, {self.failed} failed; "
+            f"{self.inliers / self.edges:.1f} inliers an edge, "
+            f"{self.inliers / max(self.matches, 1):.1%} of the matches"
+        )
+
+
+def adapt(settings: TrainingSettings, recording: Recording, folder: Path) -> Trainer:
+    """Writes adaptation.json beside the model."""
+    if Model.find(settings.init).architecture.matcher != "star":
+        raise InputError(f"{settings.init} is pairwise, and adapting needs a star model as --init")
+    split = round(len(recording) * (1 - _HELD_OUT_SHARE))
+    solver = _solver(settings, settings.init)
+    before = Showing.of(_stars(solver, islice(recording, split, None), "Judging"))
+    if not before.edges:
+        raise InputError("the camera must also move in the last fifth of the recording")
+    learned_from = _stars(solver, islice(recording, split), "Labelling")
+    size, matcher = (settings.width, settings.height), solver.matcher
+    tracks = TrackStars(learned_from, size, matcher.max_size, matcher.uses_colour)
+    del solver, matcher
+    logger.info("Learning from %d stars", len(tracks))
+    trainer = Trainer(settings, folder, tracks)
+    trainer.run()
+    if trainer.team.leads:
+        solver = _solver(settings, str(folder))
+        after = Showing.of(_stars(solver, islice(recording, split, None), "Judging"))
+        report = {"format_version": 1, "before": asdict(before), "after": asdict(after)}
+        with replacing(folder / "adaptation.json") as scratch:
+            scratch.write_text(json.dumps(report, indent=2) + "\n")
+        print(f"On the held-out frames\n  before: {before}\n  after:  {after}")
+        if after.inliers <= before.inliers or after.failed > before.failed:
+            print(f"That is no clear gain; keep {settings.init}")
+    return trainer
+
+
+def _solver(settings: TrainingSettings, model: str) -> StarSolver:
+    runtime = settings.model_dump(include=set(RuntimeSettings.model_fields))
+    return StarSolver(Settings(model=model, **runtime))
+
+
+def _stars(solver: StarSolver, entries: Iterable[Entry], task: str) -> Iterator[Star]:
+    frames = tqdm(readable_frames(entries, Counter()), task, unit="frame", disable=None)
+    return filter(None, map(FrontEnd(solver).process, frames))
