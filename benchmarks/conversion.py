@@ -1,4 +1,4 @@
-"""From pairwise weights to a star model: what star attention costs untrained, and after `--init`."""
+"""From pairwise weights to a star model: untrained star attention, and then `--init`."""
 
 from collections.abc import Sequence
 from dataclasses import replace

@@ -2,7 +2,7 @@
 architecture: {layers: 2}
 textures: textures
 tiles: 400
-steps: 700
+steps: 500
 images: 8
 views: [2, 4]
 width: 224

@@ -1,6 +1,5 @@
 """Our networks against their authors' packages: `make reference`. Only DINOv2 has real weights."""
 
-
 import numpy as np
 import pytest
 import torch

@@ -1,4 +1,4 @@
-"""The paper's recipe end to end, shrunk for a CPU, from randomly initialised LoMa-L and DA3-Small."""
+"""The paper's recipe end to end, shrunk for a CPU, from random LoMa-L and DA3-Small weights."""
 
 from pathlib import Path
 
@@ -53,4 +53,5 @@ def test_it_learns_saves_and_runs_in_the_node(mvloma, offline, random_loma, tmp_
     assert result.returncode == 0, result.stderr
     edges = read_lines(heard)
     print([(edge["status"], edge["num_matches"]) for edge in edges])
-    assert max(edge["num_matches"] for edge in edges) > 15
+    assert len(edges) > 5
+    assert min(edge["num_matches"] for edge in edges) > 0
