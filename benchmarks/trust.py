@@ -106,7 +106,7 @@ def print_row(name: str, stars: Iterable[JudgedStar]) -> None:
         ]
         ratio_errors += [abs(a / b - 1) for index, a in enumerate(scales) for b in scales[:index]]
     counts = " | ".join(str(tally[status]) for status in Status)
-    coverage = f"{np.mean(covered):.0%}" if covered else ""
+    coverage = f"{np.mean(covered):.1%}" if covered else ""
     ratios = f"{np.median(ratio_errors):.1%}" if ratio_errors else ""
     print(f"| {name} | {counts} | {wrong} | {coverage} | {ratios} |", flush=True)
 

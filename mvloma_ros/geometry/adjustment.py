@@ -16,7 +16,7 @@ _EASING = 4.0
 _SETTLED = 1.0
 """The fall in cost, for each edge, that is worth no further step."""
 # Set so that the 95% region holds about that share of errors on rendered scenes.
-_INFLATION = 3.5
+_INFLATION = 2.0
 
 
 @dataclass(frozen=True)

@@ -17,8 +17,8 @@ DISTINCT_DEGREES = 5.0
 """Poses closer than this are one answer, not two."""
 _MIN_INLIER_SHARE = 0.15
 _MIN_CONFIDENCE_SHARE = 0.3
-# Unrelated images can give a dozen matches that fit some pose, but not confident ones.
-_MIN_CONFIDENCE = 1.0
+# Unrelated images can give two dozen matches that fit some pose, but not confident ones.
+MIN_CONFIDENCE = 6.0
 MIN_PARALLAX_SHARE = 0.1
 _PLANAR_SHARE = 0.6
 # RANSAC only has to find the right basin; the adjustment then uses every match.
@@ -60,7 +60,7 @@ class TwoViews:
 def is_supported(edge: Observations, inliers: Mask, settings: PoseSettings) -> bool:
     """Whether these inliers are more than chance would give, and hold the confident matches."""
     enough = inliers.sum() >= max(settings.min_inliers, _MIN_INLIER_SHARE * len(edge))
-    needed = max(_MIN_CONFIDENCE, _MIN_CONFIDENCE_SHARE * edge.confidence.sum())
+    needed = max(MIN_CONFIDENCE, _MIN_CONFIDENCE_SHARE * edge.confidence.sum())
     return bool(enough and edge.confidence[inliers].sum() >= needed)
 
 

@@ -8,7 +8,7 @@ from mvloma_ros.geometry.estimate import UNKNOWN_VARIANCE, Estimate, Scale, Stat
 from mvloma_ros.geometry.observations import Observations
 from mvloma_ros.geometry.pose import Array, Mask, Pose, angles_between, directions
 from mvloma_ros.geometry.turn import fit_turn
-from mvloma_ros.geometry.two_view import MIN_PARALLAX_SHARE, fitting, is_supported
+from mvloma_ros.geometry.two_view import MIN_CONFIDENCE, MIN_PARALLAX_SHARE, fitting, is_supported
 
 # The largest standard deviations of an `ok` edge, in degrees, and the multiple that is hopeless.
 _OK_ROTATION_SIGMA = 2.0
@@ -17,6 +17,10 @@ _HOPELESS = 4.0
 # Scene depths of travel, for each radian that the optical axis swings, that an ordinary
 # calibration error can fake.
 _FAKE_TRAVEL = 0.25
+# With less parallax than this between near and far, for each radian of swing, only perspective
+# tells travel from a turn. A shutter mimics that, so the direction must be known this well.
+_FLAT_RELIEF = 0.15
+_FLAT_DIRECTION_SIGMA = 1.0
 
 
 def judge(
@@ -31,6 +35,8 @@ def judge(
         return Estimate.failed(edge.matches)
     parallax = _parallax(edge, pose, inliers)
     median = float(parallax[len(parallax) // 2])
+    doubt = max(doubt, _HOPELESS * MIN_CONFIDENCE / edge.confidence[inliers].sum())
+    mimicked = False
     if scale is not Scale.METRIC:
         squared_length = pose.translation @ pose.translation + 1e-30
         across = np.eye(3) - np.outer(pose.translation, pose.translation) / squared_length
@@ -41,8 +47,8 @@ def judge(
             if turn.status is Status.ROTATION_ONLY:
                 return turn
         doubt = max(doubt, direction / _OK_DIRECTION_SIGMA)
-    unsure = doubt > 1 or (scale is not Scale.METRIC and _could_be_lens(edge, pose, inliers))
-    status = Status.AMBIGUOUS if unsure else Status.OK
+        mimicked = _could_be_turn(edge, pose, inliers, direction)
+    status = Status.AMBIGUOUS if doubt > 1 or mimicked else Status.OK
     return Estimate(status, scale, pose, edge.expand(inliers), covariance, median)
 
 
@@ -63,11 +69,13 @@ def judge_turn(edge: Observations, turn: Pose, inliers: Mask, hidden: float = 0.
     return Estimate(Status.ROTATION_ONLY, Scale.UNIT, turn, flags, covariance, parallax)
 
 
-def _could_be_lens(edge: Observations, pose: Pose, inliers: Mask) -> bool:
-    """Whether the translation is small enough to be a turn, seen through a miscalibrated lens."""
-    inverse_depths = np.sort(edge.triangulate(pose)[0][inliers])
-    travel = np.linalg.norm(pose.translation) * inverse_depths[len(inverse_depths) // 2]
-    return bool(travel < _FAKE_TRAVEL * np.arccos(min(pose.rotation[2, 2], 1.0)))
+def _could_be_turn(edge: Observations, pose: Pose, inliers: Mask, direction_sigma: float) -> bool:
+    """Whether the translation may be a turn, seen through a wrong lens or a rolling shutter."""
+    travels = np.linalg.norm(pose.translation) * np.sort(edge.triangulate(pose)[0][inliers])
+    far, middle, near = travels[np.array([1, 5, 9]) * len(travels) // 10]
+    swing = np.arccos(min(pose.rotation[2, 2], 1.0))
+    flat = near - far < _FLAT_RELIEF * swing and direction_sigma > _FLAT_DIRECTION_SIGMA
+    return bool(flat or middle < _FAKE_TRAVEL * swing)
 
 
 def _degrees(covariance: Array) -> float:
