@@ -92,7 +92,8 @@ def training_step(scratch: Path) -> float:
     recipe = yaml.safe_load(_RECIPE.read_text()) | {"textures": None, "tiles": 20, "views": [4]}
     for steps in (1, _STEPS):
         Trainer(TrainingSettings(**recipe | {"steps": steps}), scratch / f"run{steps}").run()
-    return json.loads((scratch / f"run{_STEPS}" / "log.jsonl").read_text())["seconds"] / _STEPS
+    last = (scratch / f"run{_STEPS}" / "log.jsonl").read_text().splitlines()[-1]
+    return json.loads(last)["seconds"] / _STEPS
 
 
 def idle_frame(data: Path) -> float:

@@ -228,3 +228,12 @@ def test_the_covariance_covers_the_error(rng, claimed):
             distances.append(turn @ np.linalg.solve(estimate.covariance[3:, 3:], turn))
     assert np.mean(np.array(distances) < chi2.ppf(0.95, 3)) > 0.9
     assert np.median(distances) > chi2.median(3) / 6
+
+
+@pytest.mark.parametrize(
+    ("confidence", "status"), [(0.01, Status.FAILED), (0.05, Status.AMBIGUOUS), (0.2, Status.OK)]
+)
+def test_matches_that_fit_must_also_be_confident(rng, confidence, status):
+    edge = observe(rng, scatter(rng), MOVES[1])
+    (estimate,) = solve([replace(edge, confidence=confidence * edge.confidence)]).estimates
+    assert estimate.status is status
