@@ -4,6 +4,7 @@ import json
 import logging
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 from itertools import islice
 from pathlib import Path
@@ -14,6 +15,7 @@ from tqdm import tqdm
 from mvloma_ros.config import RuntimeSettings, Settings, TrainingSettings
 from mvloma_ros.errors import InputError
 from mvloma_ros.files import replacing
+from mvloma_ros.frontend.motion import MotionGauge
 from mvloma_ros.frontend.pipeline import FrontEnd
 from mvloma_ros.frontend.solver import StarSolver
 from mvloma_ros.geometry.estimate import Status
@@ -28,6 +30,7 @@ logger = logging.getLogger(__name__)
 DEFAULTS: dict[str, Any] = {"init": "mvloma-s", "steps": 400, "learning_rate": 2e-4, "ema": 0.98}
 """They replace those of training from scratch."""
 _HELD_OUT_SHARE = 0.2
+_LEAST_KEYFRAMES = 12
 
 
 @dataclass(frozen=True)
@@ -51,7 +54,7 @@ class Showing:
     def __str__(self) -> str:
         return (
             f"{self.ok} of {self.edges} edges ok, {self.failed} failed; "
-            f"{self.inliers / self.edges:.1f} inliers an edge, "
+            f"{self.inliers / max(self.edges, 1):.1f} inliers an edge, "
             f"{self.inliers / max(self.matches, 1):.1%} of the matches"
         )
 
@@ -60,11 +63,9 @@ def adapt(settings: TrainingSettings, recording: Recording, folder: Path) -> Tra
     """Writes adaptation.json beside the model."""
     if Model.find(settings.init).architecture.matcher != "star":
         raise InputError(f"{settings.init} is pairwise, and adapting needs a star model as --init")
-    split = round(len(recording) * (1 - _HELD_OUT_SHARE))
+    split = _first_held_out(recording)
     solver = _solver(settings, settings.init)
     before = Showing.of(_stars(solver, islice(recording, split, None), "Judging"))
-    if not before.edges:
-        raise InputError("the camera must also move in the last fifth of the recording")
     learned_from = _stars(solver, islice(recording, split), "Labelling")
     size, matcher = (settings.width, settings.height), solver.matcher
     tracks = TrackStars(learned_from, size, matcher.max_size, matcher.uses_colour)
@@ -82,6 +83,21 @@ def adapt(settings: TrainingSettings, recording: Recording, folder: Path) -> Tra
         if after.inliers <= before.inliers or after.failed > before.failed:
             print(f"That is no clear gain; keep {settings.init}")
     return trainer
+
+
+def _first_held_out(recording: Recording) -> int:
+    """The share is of keyframes, since many recordings end with the robot at rest."""
+    gauge, keyframes = MotionGauge(Settings().keyframe_motion), []
+    for place, entry in enumerate(recording):
+        with suppress(InputError):  # a damaged frame is left out, as in replay
+            if gauge.is_keyframe(entry.load().image):
+                keyframes.append(place)
+    if len(keyframes) < _LEAST_KEYFRAMES:
+        raise InputError(
+            f"adapting needs {_LEAST_KEYFRAMES} keyframes, and the recording has {len(keyframes)}; "
+            "the camera must move for longer"
+        )
+    return keyframes[int(len(keyframes) * (1 - _HELD_OUT_SHARE))]
 
 
 def _solver(settings: TrainingSettings, model: str) -> StarSolver:

@@ -130,13 +130,16 @@ def test_tracks_label_the_same_surface_points(solver, frames):
     assert_aligned([tracks.draw(np.random.default_rng(seed), 3) for seed in range(4)], 0.7)
 
 
-def test_adapting_to_a_bag_reports_before_and_after(mvloma, flight, tmp_path):
-    bag = write_bag(tmp_path / "bag", camera_topics(flight.frames(flight.path(15))))
+def test_adapting_to_a_bag_reports_before_and_after(mvloma, frames, tmp_path):
+    """To and fro, and then at rest for the last third."""
+    tour = [*frames, *frames[-2::-1], *frames[:1] * 10]
+    tour = [replace(frame, stamp_ns=n * 10**8, depth=None) for n, frame in enumerate(tour)]
+    bag = write_bag(tmp_path / "bag", camera_topics(tour))
     flags = "--init", "mvloma-xs", "--from-recording", bag, "--steps", 4
     printed = mvloma(*SMALL, *flags, "--output", tmp_path / "run")
     report = json.loads((tmp_path / "run/adaptation.json").read_text())
     before, after = report["before"], report["after"]
-    assert 0 < before["edges"] == after["edges"] <= 3
+    assert 0 < before["edges"] == after["edges"] <= 6
     assert after != before
     assert after["inliers"] > 0.5 * before["inliers"]
     assert f"before: {before['ok']} of {before['edges']} edges ok" in printed
@@ -150,5 +153,5 @@ def test_a_camera_at_rest_teaches_nothing(refusal, frames, tmp_path):
         "--from-recording",
         write_bag(tmp_path / "bag", camera_topics(still)),
     )
-    assert "must also move" in refusal(*SMALL, *flags, "--output", tmp_path / "run")
+    assert "the recording has 1; the camera must move" in refusal(*SMALL, *flags, "--output", tmp_path / "run")
     assert not (tmp_path / "run").exists()
