@@ -27,6 +27,8 @@ class EdgeFit:
     """[M] in sigmas squared."""
     covariance: Array
     """[6, 6] of (dt, dtheta), where t + dt and exp(dtheta) R are the truth."""
+    strained: bool
+    """Whether it took an implausible shutter to get there."""
 
 
 @dataclass(frozen=True)
@@ -70,7 +72,10 @@ def adjust(
     covariances = _covariances(system, prior, found.poses, noise)
     parts = zip(found.poses, problem.spans, covariances, strict=True)
     return Adjustment(
-        [EdgeFit(Pose(m[:, :3], m[:, 3]), fit.squared_errors[span], c) for m, span, c in parts],
+        [
+            EdgeFit(Pose(m[:, :3], m[:, 3]), fit.squared_errors[span], c, prior.strained)
+            for m, span, c in parts
+        ],
         Depths(found.inverse_depths, system.depth_information),
         problem.cost(fit) + prior.cost(found.shutters),
         prior.likely,

@@ -48,6 +48,11 @@ class ShutterPrior:
         angle = np.hypot(_UNMODELLED * self.likely, _CALIBRATION)
         return np.diag((angle * self.sizes[:6] / np.repeat([_TRAVEL, 1], 3)) ** 2)
 
+    @property
+    def strained(self) -> bool:
+        """Whether the fit asks for more than a shutter gives, and so hides some other error."""
+        return bool(self.likely > 0.95 * _SPREADS[-1])
+
     def cost(self, shutters: Array) -> float:
         return float(self.information(self.likely) @ shutters.ravel() ** 2) + self.complexity
 

@@ -48,7 +48,7 @@ def judge(
                 return turn
         doubt = max(doubt, direction / _OK_DIRECTION_SIGMA)
         mimicked = _could_be_turn(edge, pose, inliers, direction)
-    status = Status.AMBIGUOUS if doubt > 1 or mimicked else Status.OK
+    status = Status.AMBIGUOUS if doubt > 1 or mimicked or fit.strained else Status.OK
     return Estimate(status, scale, pose, edge.expand(inliers), covariance, median)
 
 

@@ -237,3 +237,10 @@ def test_matches_that_fit_must_also_be_confident(rng, confidence, status):
     edge = observe(rng, scatter(rng), MOVES[1])
     (estimate,) = solve([replace(edge, confidence=confidence * edge.confidence)]).estimates
     assert estimate.status is status
+
+
+def test_a_fit_that_needs_an_implausible_shutter_is_not_ok(rng):
+    points = scatter(rng)
+    for spread, status in (0.01, Status.OK), (0.06, Status.AMBIGUOUS):
+        star = solve(list(observe_rolling(rng, points, MOVES, spread)))
+        assert {estimate.status for estimate in star.estimates} == {status}

@@ -153,5 +153,7 @@ def test_a_camera_at_rest_teaches_nothing(refusal, frames, tmp_path):
         "--from-recording",
         write_bag(tmp_path / "bag", camera_topics(still)),
     )
-    assert "the recording has 1; the camera must move" in refusal(*SMALL, *flags, "--output", tmp_path / "run")
+    assert "the recording has 1; the camera must move" in refusal(
+        *SMALL, *flags, "--output", tmp_path / "run"
+    )
     assert not (tmp_path / "run").exists()
