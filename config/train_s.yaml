@@ -1,4 +1,5 @@
-# The last stage of the shipped mvloma-s. docs/model.md lists the earlier ones.
+# The last stage of the shipped mvloma-s. docs/model-card.md describes the first.
+architecture: {layers: 1, consensus: true}
 textures: textures
 tiles: 2000
 steps: 4200

@@ -49,7 +49,7 @@ def generate_launch_description() -> LaunchDescription:
         ("camera_info_topic", "", "CameraInfo; by default the one beside the image topic"),
         ("depth_topic", "", "depth registered to the image; giving one makes edges metric"),
         ("edges_topic", TOPICS["edges_topic"], "where StarEdges are published"),
-        ("model", "", "mvloma-s, mvloma-xs or a path; by default as in params_file"),
+        ("model", "", "a model's name or path; by default as in params_file"),
         ("device", "", "auto, cpu, cuda or cuda:N; by default as in params_file"),
         ("namespace", "", "the namespace of the node and of relative topics"),
         ("params_file", str(config), "a ROS parameter file"),
