@@ -87,7 +87,7 @@ def adapt(settings: TrainingSettings, recording: Recording, folder: Path) -> Tra
 
 def _first_held_out(recording: Recording) -> int:
     """The share is of keyframes, since many recordings end with the robot at rest."""
-    gauge, keyframes = MotionGauge(Settings().keyframe_motion), []
+    gauge, keyframes = MotionGauge(Settings.model_fields["keyframe_motion"].default), []
     for place, entry in enumerate(recording):
         with suppress(InputError):  # a damaged frame is left out, as in replay
             if gauge.is_keyframe(entry.load().image):
