@@ -50,14 +50,15 @@ def local_motion(sources: Tensor, targets: Tensor, confidence: Tensor, seeds: in
 
 def _local_motion(sources: Tensor, targets: Tensor, confidence: Tensor, seeds: int) -> LocalMotion:
     weights, index = confidence.topk(seeds)
-    source, target = take(sources, index), take(targets, index)
+    # Shifts are small beside positions, so far less of their variance is lost to rounding.
+    source, shift = take(sources, index), take(targets - sources, index)
     nearness = _nearness(sources, source).scatter_(-2, index[..., None, :], 0.0)
-    terms = torch.cat([torch.ones_like(source[..., :1]), source, target], dim=-1)
+    terms = torch.cat([torch.ones_like(source[..., :1]), source, shift], dim=-1)
     products = (terms[..., None] * terms[..., None, :]).flatten(-2).mT
     among_seeds, trust = take(nearness, index), weights
     for tolerance in _TOLERANCES:
         predicted = _fit((products * trust[..., None, :]) @ among_seeds.mT, source)[0]
-        trust = weights / (1 + (predicted - target).square().sum(-1) / tolerance**2).square()
+        trust = weights / (1 + (predicted - shift).square().sum(-1) / tolerance**2).square()
     predicted, mass, scatter, leverage = _fit(
         (products * trust[..., None, :]) @ nearness.mT, sources
     )
@@ -69,7 +70,7 @@ def _local_motion(sources: Tensor, targets: Tensor, confidence: Tensor, seeds: i
         leverage.log1p(),
         2 * agreement.expand_as(mass),
     )
-    return LocalMotion(predicted, torch.stack(evidence, dim=-1), coherent)
+    return LocalMotion(sources + predicted, torch.stack(evidence, dim=-1), coherent)
 
 
 def _nearness(a: Tensor, b: Tensor) -> Tensor:
@@ -91,11 +92,11 @@ def _fit(moments: Tensor, at: Tensor) -> tuple[Tensor, ...]:
         torch.stack([yy, -xy, -xy, xx], -2) / (xx * yy - xy * xy).clamp(min=1e-4)[..., None, :]
     )
     inverse = inverse.unflatten(-2, (2, 2))
-    cross = spread[..., :2, 2:, :] + _RIDGE * torch.eye(2, device=at.device)[..., None]
+    cross = spread[..., :2, 2:, :]
     slope = (inverse[..., None, :] * cross[..., None, :, :, :]).sum(-3)
     step = at.mT - mean[..., :2, :]
     predicted = mean[..., 2:, :] + (step[..., None, :] * slope).sum(-3)
-    total = spread[..., 2, 2, :] + spread[..., 3, 3, :] + 2 * _RIDGE
+    total = spread[..., 2, 2, :] + spread[..., 3, 3, :]
     leverage = (step[..., None, :] * inverse * step[..., None, :, :]).sum((-3, -2))
     scatter = total - (slope * cross).sum((-3, -2))
     return predicted.mT, mass, scatter.clamp(min=0), leverage.clamp(min=0)

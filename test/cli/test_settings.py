@@ -38,9 +38,10 @@ def test_a_misspelt_setting_gets_a_suggestion(tmp_path):
 
 
 @pytest.mark.parametrize("recipe", sorted(CONFIG.glob("train*.yaml")), ids=lambda path: path.name)
-def test_recipes_keep_every_step_the_same_size(recipe):
+def test_recipes_fill_every_batch(recipe):
     settings = parse(TrainingSettings, "--config", recipe)
-    assert all(settings.images % views == 0 for views in settings.views)
+    for views in (*settings.views, *settings.later_views):
+        assert settings.images % views == 0 or views > settings.images  # then it is one star
 
 
 def test_help_does_not_import_torch():
