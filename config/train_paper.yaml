@@ -1,4 +1,4 @@
-# The paper's model and schedule, for one 80 GB GPU. Give it your data sets:
+# The paper's model and schedule. It has run only at a small size. Give it your data sets:
 #   mvloma train --config config/train_paper.yaml --data FOLDER... --output run
 # or list them here, each with a weight and an overlap:
 #   data: [{path: megadepth, weight: 2, overlap: [0.05, 0.7]}, {path: hypersim}]
