@@ -32,6 +32,10 @@ class Pose:
     def inverse(self) -> "Pose":
         return Pose(self.rotation.T, -self.rotation.T @ self.translation)
 
+    def apply(self, points: Array) -> Array:
+        """Points [N, 3] of frame b, in frame a."""
+        return points @ self.rotation.T + self.translation
+
     def scaled(self, factor: float) -> "Pose":
         return Pose(self.rotation, self.translation * factor)
 
@@ -39,6 +43,11 @@ class Pose:
         return Pose(
             self.rotation @ other.rotation, self.rotation @ other.translation + self.translation
         )
+
+    def difference(self, other: "Pose") -> Array:
+        """[6]: the shift and the turn, on frame a's axes, that take `other` to this pose."""
+        turn = Rotation.from_matrix(self.rotation @ other.rotation.T).as_rotvec()
+        return np.concatenate([self.translation - other.translation, turn])
 
     def rotation_angle_to(self, other: "Pose") -> float:
         """In degrees."""
@@ -54,6 +63,10 @@ class Pose:
     def angle_to(self, other: "Pose") -> float:
         """The larger of the two angles, in degrees."""
         return max(self.rotation_angle_to(other), self.direction_angle_to(other))
+
+
+BODY_FROM_OPTICAL = Pose(np.array([[0.0, 0, 1], [-1, 0, 0], [0, -1, 0]]), np.zeros(3))
+"""From x right, y down, z forward to x forward, y left, z up (REP 103)."""
 
 
 def angles_between(a: Array, b: Array) -> Array:
