@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from mvloma_ros.errors import InputError
+from mvloma_ros.errors import Drop, FrameError
 from mvloma_ros.geometry.camera import Camera
 
 Grey = NDArray[np.uint8]
@@ -33,15 +33,17 @@ class Frame:
     def __post_init__(self) -> None:
         height, width = self.image.shape
         if (width, height) != (self.camera.width, self.camera.height):
-            raise InputError(
+            raise FrameError(
+                Drop.WRONG_SIZE,
                 f"{self.name or 'the image'} is {width}x{height} but the calibration is for "
-                f"{self.camera.width}x{self.camera.height}; calibrate at the size in use"
+                f"{self.camera.width}x{self.camera.height}; calibrate at the size in use",
             )
         if (
             self.depth is not None
             and abs(self.depth.shape[1] * height / self.depth.shape[0] - width) > 2
         ):
-            raise InputError(
+            raise FrameError(
+                Drop.WRONG_SIZE,
                 f"the depth image is {self.depth.shape[1]}x{self.depth.shape[0]}, which does not "
-                f"fit the {width}x{height} image; use depth that is registered to the camera"
+                f"fit the {width}x{height} image; use depth that is registered to the camera",
             )

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,11 +11,10 @@ from rosbags.typesys import Stores, get_typestore
 from rosbags.typesys.store import Typestore
 
 from mvloma_ros.errors import InputError
-from mvloma_ros.frame import Frame
 from mvloma_ros.geometry.camera import Camera
+from mvloma_ros.io.assembly import FrameAssembler
 from mvloma_ros.io.calibration import camera_from_info
-from mvloma_ros.io.images import IMAGE_TYPES, INFO_TYPES, frame_from_messages, stamp_ns
-from mvloma_ros.io.pairing import DepthPairing
+from mvloma_ros.io.images import IMAGE_TYPES, INFO_TYPES
 from mvloma_ros.io.recording import Entry
 
 _SUFFIXES = (".mcap", ".db3", ".bag")
@@ -118,39 +116,35 @@ class BagRecording:
         self._bag, self._rectified = bag, rectified
         self._image_topic, self._depth_topic = image_topic, depth_topic
         self._info_topic = calibration if isinstance(calibration, str) else ""
-        self._camera = self._first_camera() if isinstance(calibration, str) else calibration
+        self._camera = None if isinstance(calibration, str) else calibration
+        self._first_info = self._read_first_info() if self._info_topic else None
 
-    def _first_camera(self) -> Camera:
-        """It also serves the images that were recorded just before it."""
-        problem = None
+    def _read_first_info(self) -> Any:
+        """It also serves the images recorded before it. Some CameraInfo must be usable."""
+        first, problem = None, None
         for _, info in self._bag.messages(self._info_topic):
+            first = first or info
             try:
-                return camera_from_info(info, self._rectified)
+                camera_from_info(info, self._rectified)
             except InputError as error:
                 problem = error
+            else:
+                return first
         raise InputError(f"{self._info_topic}: {problem}, and give the result with --camera")
 
     def __len__(self) -> int:
         return self._bag.topics[self._image_topic].msgcount
 
     def __iter__(self) -> Iterator[Entry]:
-        pairing: DepthPairing[tuple[Any, Any], Any] = DepthPairing()
-        info = None
-        topics = self._image_topic, self._info_topic, self._depth_topic
-        for topic, message in self._bag.messages(*topics):
-            if topic == self._info_topic:
-                info = message
-            elif topic == self._image_topic:
-                pairing.add_image(stamp_ns(message), (message, info))
-            else:
-                pairing.add_depth(stamp_ns(message), message)
-            yield from self._entries(pairing, flush=not self._depth_topic)
-        yield from self._entries(pairing, flush=True)
-
-    def _entries(self, pairing: DepthPairing[tuple[Any, Any], Any], flush: bool) -> Iterator[Entry]:
-        for (image, info), depth in pairing.ready(flush):
-            yield Entry(stamp_ns(image), "", partial(self._load, image, info, depth))
-
-    def _load(self, image: Any, info: Any, depth: Any) -> Frame:
-        camera = self._camera if info is None else camera_from_info(info, self._rectified)
-        return frame_from_messages(image, camera, depth)
+        assembler = FrameAssembler(self._rectified, self._camera, bool(self._depth_topic))
+        if self._first_info:
+            assembler.add_info(self._first_info)
+        add = {
+            self._info_topic: assembler.add_info,
+            self._depth_topic: assembler.add_depth,
+            self._image_topic: assembler.add_image,
+        }
+        for topic, message in self._bag.messages(*add):
+            add[topic](message)
+            yield from assembler.ready()
+        yield from assembler.ready(flush=True)

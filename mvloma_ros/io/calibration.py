@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from mvloma_ros.errors import InputError
+from mvloma_ros.errors import Drop, FrameError, InputError
 from mvloma_ros.geometry.camera import Camera
 from mvloma_ros.io.tables import read_yaml
 
@@ -22,7 +22,10 @@ def camera_from_info(info: Any, rectified: bool) -> Camera:
     """From a CameraInfo of rclpy or rosbags, with its binning and region applied (REP 104)."""
     # ROS 1 spells the matrices in capitals.
     k, p, d = (getattr(info, n) if hasattr(info, n) else getattr(info, n.upper()) for n in "kpd")
-    camera = _camera(info.width, info.height, k, p, info.distortion_model, d, rectified)
+    try:
+        camera = _camera(info.width, info.height, k, p, info.distortion_model, d, rectified)
+    except InputError as error:
+        raise FrameError(Drop.UNCALIBRATED, str(error)) from error
     roi, across, down = info.roi, max(info.binning_x, 1), max(info.binning_y, 1)
     return replace(
         camera,
@@ -35,7 +38,7 @@ def camera_from_info(info: Any, rectified: bool) -> Camera:
     )
 
 
-def read_camera(path: Path, rectified: bool = False) -> Camera:
+def read_camera(path: Path, rectified: bool = False, topic: str = "") -> Camera:
     """From the YAML file that ROS's camera calibrator writes."""
     content = read_yaml(path)
     try:

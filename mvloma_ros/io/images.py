@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from mvloma_ros.errors import InputError
+from mvloma_ros.errors import Drop, FrameError
 from mvloma_ros.frame import Depth, Frame
 from mvloma_ros.geometry.camera import Camera
 
@@ -68,9 +68,10 @@ def decode_image(message: Any, colour: bool = False) -> NDArray[np.uint8]:
     if hasattr(message, "format"):
         return _finished(_decompress(message.data, f"the '{message.format}' image"), colour)
     if message.encoding.lower() not in _ENCODINGS:
-        raise InputError(
+        raise FrameError(
+            Drop.DAMAGED,
             f"image encoding '{message.encoding}' is not supported; use mono8, rgb8, bgr8, "
-            "a Bayer or a YUV encoding"
+            "a Bayer or a YUV encoding",
         )
     sample, channels, conversion = _ENCODINGS[message.encoding.lower()]
     pixels = _pixels(message, sample, channels)
@@ -84,7 +85,9 @@ def decode_depth(message: Any) -> Depth:
     """Metres, from an Image in millimetres (16UC1) or in metres (32FC1)."""
     encoding = getattr(message, "encoding", "compressed")
     if encoding.lower() not in _DEPTH_ENCODINGS:
-        raise InputError(f"depth encoding '{encoding}' is not supported; use 16UC1 or 32FC1")
+        raise FrameError(
+            Drop.DAMAGED, f"depth encoding '{encoding}' is not supported; use 16UC1 or 32FC1"
+        )
     sample, metres = _DEPTH_ENCODINGS[encoding.lower()]
     return np.multiply(_pixels(message, sample, 1)[..., 0], metres, dtype=np.float32)
 
@@ -96,7 +99,7 @@ def read_image(path: Path, colour: bool = False) -> NDArray[np.uint8]:
 def read_depth(path: Path, units_per_metre: float) -> Depth:
     pixels = _read(path)
     if pixels.ndim != 2 or pixels.dtype != np.uint16:
-        raise InputError(f"{path} is not a 16-bit depth image")
+        raise FrameError(Drop.DAMAGED, f"{path} is not a 16-bit depth image")
     return np.divide(pixels, units_per_metre, dtype=np.float32)
 
 
@@ -104,13 +107,13 @@ def _read(path: Path) -> NDArray[Any]:
     try:
         return _decompress(path.read_bytes(), str(path))
     except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}") from error
+        raise FrameError(Drop.DAMAGED, f"cannot read {path}: {error.strerror}") from error
 
 
 def _decompress(data: Any, what: str) -> NDArray[Any]:
     pixels = cv2.imdecode(np.frombuffer(data, np.uint8), _FLAGS) if len(data) else None
     if pixels is None:
-        raise InputError(f"cannot decode {what}: it is not a whole JPEG or PNG")
+        raise FrameError(Drop.DAMAGED, f"cannot decode {what}: it is not a whole JPEG or PNG")
     return pixels
 
 
@@ -120,9 +123,10 @@ def _pixels(message: Any, sample: str, channels: int) -> NDArray[Any]:
     height, width, step = int(message.height), int(message.width), int(message.step)
     pixel = channels * dtype.itemsize
     if not (height and 0 < width * pixel <= step and height * step <= len(message.data)):
-        raise InputError(
+        raise FrameError(
+            Drop.DAMAGED,
             f"a {width}x{height} {message.encoding} image with step {step} does not fit its "
-            f"{len(message.data)} bytes of data"
+            f"{len(message.data)} bytes of data",
         )
     strides = step, pixel, dtype.itemsize
     pixels = np.ndarray((height, width, channels), dtype, message.data, strides=strides)
