@@ -9,7 +9,8 @@ unset(AMENT_CMAKE_SYMLINK_INSTALL)
 
 find_package(ament_cmake REQUIRED)
 ament_python_install_package(mvloma_ros)
-install(PROGRAMS scripts/star_matcher DESTINATION lib/${PROJECT_NAME})
+install(PROGRAMS scripts/star_matcher scripts/tracker scripts/loop_closure
+  DESTINATION lib/${PROJECT_NAME})
 install(PROGRAMS scripts/mvloma DESTINATION bin)
 install(DIRECTORY launch config DESTINATION share/${PROJECT_NAME})
 ament_package()

@@ -26,7 +26,7 @@ lint: setup
 
 setup: .venv/installed
 
-.venv/installed: pyproject.toml setup.py $(wildcard requirements/*.txt interfaces/msg/*.msg)
+.venv/installed: pyproject.toml setup.py $(wildcard requirements/*.txt interfaces/msg/*.msg interfaces/srv/*.srv)
 	@command -v cc >/dev/null && command -v c++ >/dev/null || { echo "A C++ compiler is \
 	needed to build the ROS messages: sudo apt install build-essential python3-dev"; exit 1; }
 	@$(PYTHON) -c 'import ensurepip, sys; sys.exit(sys.version_info < (3, 10))' || { echo \

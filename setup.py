@@ -6,6 +6,7 @@ import subprocess
 import sys
 import sysconfig
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from glob import glob
 from importlib.util import find_spec
 from pathlib import Path
@@ -29,23 +30,27 @@ def check_toolchain() -> None:
 
 
 class InstallInterfaces(install_data):
-    """Builds mvloma_msgs into the same prefix as the data files."""
+    """Builds the messages into the same prefix as the data files."""
 
     def run(self) -> None:
         if AMENT is not None:
             check_toolchain()
-            ros = str(Path(AMENT.origin).parents[4])  # <prefix>/lib/pythonX.Y/site-packages/...
-            environment = dict(os.environ, AMENT_PREFIX_PATH=ros, CMAKE_PREFIX_PATH=ros)
-            with tempfile.TemporaryDirectory() as build:
-                configure = [
-                    *("-S", "interfaces", "-B", build, "-DCMAKE_BUILD_TYPE=Release"),
-                    f"-DPython3_EXECUTABLE={sys.executable}",
-                    f"-DCMAKE_PROJECT_INCLUDE={Path('cmake/wheel_fixups.cmake').resolve()}",
-                    f"-DCMAKE_INSTALL_PREFIX={Path(self.install_dir).resolve()}",
-                ]
-                for arguments in configure, ["--build", build, "--target", "install", "-j1"]:
-                    subprocess.run(["cmake", *arguments], env=environment, check=True)
+            with ThreadPoolExecutor() as pool:
+                list(pool.map(self.build, ["interfaces", "cmake/tf2_msgs"]))
         super().run()
+
+    def build(self, package: str) -> None:
+        ros = str(Path(AMENT.origin).parents[4])  # <prefix>/lib/pythonX.Y/site-packages/...
+        environment = dict(os.environ, AMENT_PREFIX_PATH=ros, CMAKE_PREFIX_PATH=ros)
+        with tempfile.TemporaryDirectory() as build:
+            configure = [
+                *("-S", package, "-B", build, "-DCMAKE_BUILD_TYPE=Release"),
+                f"-DPython3_EXECUTABLE={sys.executable}",
+                f"-DCMAKE_PROJECT_INCLUDE={Path('cmake/wheel_fixups.cmake').resolve()}",
+                f"-DCMAKE_INSTALL_PREFIX={Path(self.install_dir).resolve()}",
+            ]
+            for arguments in configure, ["--build", build, "--target", "install", "-j1"]:
+                subprocess.run(["cmake", *arguments], env=environment, check=True)
 
 
 class WithInterfaces(Distribution):
@@ -65,6 +70,6 @@ setup(
         ("share/mvloma_ros", ["package.xml"]),
         ("share/mvloma_ros/launch", glob("launch/*.py")),
         ("share/mvloma_ros/config", glob("config/*")),
-        ("lib/mvloma_ros", ["scripts/star_matcher"]),
+        ("lib/mvloma_ros", ["scripts/star_matcher", "scripts/tracker", "scripts/loop_closure"]),
     ],
 )

@@ -73,7 +73,7 @@ def listed_stars(solver: StarSolver, sequence: RealSequence) -> Iterator[JudgedS
 
 def replayed_stars(solver: StarSolver, sequence: RealSequence) -> Iterator[JudgedStar]:
     front_end, place = FrontEnd(solver), {e.name: index for index, e in enumerate(sequence.entries)}
-    for star in filter(None, (front_end.process(entry.load()) for entry in sequence.entries)):
+    for star in front_end.stars(entry.load() for entry in sequence.entries):
         center = place[star.center.frame.name]
         yield [
             (edge.estimate, truth)

@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal, TypeVar
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
 
 from mvloma_ros.errors import InputError
+from mvloma_ros.limits import MAX_KEYPOINTS, MAX_REQUEST_VIEWS, MAX_VIEWS
 from mvloma_ros.models.architecture import Architecture
 
 
@@ -32,7 +33,7 @@ class MatcherSettings(RuntimeSettings):
     model: str = "mvloma-s"
     """mvloma-s, mvloma-xs (faster, no download), a public checkpoint such as loma-l or
     aliked-lightglue, or a path."""
-    max_keypoints: int = Field(1024, ge=16, le=8192)
+    max_keypoints: int = Field(1024, ge=16, le=MAX_KEYPOINTS)
     """Keypoints a keyframe."""
     max_size: int = Field(1024, ge=64, le=4096)
     """A larger image is shrunk to this long side, the working size, before matching."""
@@ -43,14 +44,14 @@ class MatcherSettings(RuntimeSettings):
 class PoseSettings(Schema):
     inlier_threshold: float = Field(2.0, gt=0, le=20)
     """The largest epipolar error of an inlier, in pixels at the working size."""
-    min_inliers: int = Field(15, ge=8, le=8192)
+    min_inliers: int = Field(15, ge=8, le=MAX_KEYPOINTS)
     """An edge with fewer inliers has failed."""
     refine: bool = True
     """Refine all of a star's edges together. Off, each edge is on its own, at unit scale."""
 
 
 class WindowSettings(Schema):
-    window: int = Field(8, ge=2, le=64)
+    window: int = Field(8, ge=2, le=MAX_VIEWS)
     """Views in a star: the new keyframe and the ones before it."""
     keyframe_motion: float = Field(0.05, ge=0, le=1)
     """The image motion that makes a keyframe, as a share of the diagonal. 0 takes every frame."""
@@ -62,6 +63,8 @@ class Settings(WindowSettings, PoseSettings, MatcherSettings):
     image_type: Literal["auto", "raw", "rectified"] = "auto"
     """raw uses the calibration's K and D, rectified its P. auto: rectified if the image topic has
     the word `rect` in its name."""
+    mask: str = ""
+    """An image of the camera's shape, black where the robot's own body is. No keypoint lies there."""
 
 
 class NodeSettings(Settings):
@@ -69,6 +72,53 @@ class NodeSettings(Settings):
     """QoS of the subscriptions. auto follows the publisher."""
     depth: bool = False
     """Subscribe to a depth image, registered to the camera's, and publish metric edges."""
+    camera_file: str = ""
+    """A calibration file (ROS, OpenCV or Kalibr) to use instead of CameraInfo."""
+    autostart: bool = True
+    """Configure and activate the node at once. Off, it waits for a lifecycle manager."""
+
+
+TUNABLE = frozenset(
+    {"max_keypoints", "min_confidence", *PoseSettings.model_fields, *WindowSettings.model_fields}
+)
+"""What a running matcher can change."""
+
+
+class MapSettings(Schema):
+    map_memory: int = Field(default=512, ge=1, le=2**20)
+    """MiB for the images and keypoints that keep old keyframes matchable. At the bound, the most
+    redundant keyframes keep only their poses."""
+    loop_interval: int = Field(default=4, ge=1, le=1000)
+    """Keyframes between two tries to close a loop. Once lost, every keyframe tries."""
+    loop_candidates: int = Field(default=3, ge=2, le=(MAX_REQUEST_VIEWS - 1) // 2)
+    """Old keyframes matched in one try; twice as many once lost."""
+    loop_inliers: int = Field(default=50, ge=15, le=MAX_KEYPOINTS)
+    """The fewest inliers of a loop edge."""
+
+
+class ReplaySettings(MapSettings, Settings):
+    pass
+
+
+class TrackerSettings(Schema):
+    publish_tf: bool = False
+    """Publish odom -> base from the tracker, and map -> odom from loop closure."""
+    odom_frame: str = Field(default="odom", min_length=1)
+    """The tracker's frame. Without depth, `_unscaled` is added to the name."""
+    base_frame: str = ""
+    """The frame whose pose is published. By default, the root of the camera's tree in /tf_static,
+    or the camera's own."""
+
+
+class LoopClosureSettings(MapSettings, TrackerSettings):
+    map_frame: str = Field(default="map", min_length=1)
+    """Loop closure's frame. Without depth, `_unscaled` is added to the name."""
+    load_map: str = ""
+    """A saved map to start from, and to relocalise in."""
+
+
+class AllSettings(LoopClosureSettings, NodeSettings):
+    """Of the three nodes, which can share one parameter file."""
 
 
 class DataSource(Schema):

@@ -5,5 +5,6 @@ MAX_IMAGE_PIXELS = 2**26
 MAX_KEYPOINTS = 8192
 MAX_VIEWS = 64
 """In a star."""
+MAX_REQUEST_VIEWS = 32
+"""In one request to the matcher's service, since live frames wait for its star."""
 MAX_PENDING_REQUESTS = 4
-"""Of the matcher's service."""

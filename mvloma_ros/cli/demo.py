@@ -47,6 +47,7 @@ def main(words: Sequence[str]) -> None:
     )
     log = ResultsLog("the demo", settings.model_dump())
     parameters = [f"{name}:={json.dumps(value)}" for name, value in settings]
+    lines = []
     # Its own namespace keeps the demo apart from any robot software on this machine.
     with running_node(parameters, f"/mvloma_demo_{os.getpid()}") as player:
         frames = list(tqdm(flight.frames(path), "Rendering", _FRAMES, unit="frame", disable=None))
@@ -54,6 +55,7 @@ def main(words: Sequence[str]) -> None:
         for star in player.play(frames, _RATE):
             records = [edge_record(edge) for edge in star.edges]
             for record in records:
+                lines.append(record.model_dump_json() + "\n")
                 print(_describe(record, edge_error(record, truth)))
             times = StageTimes(star.features_ms, star.matching_ms, star.poses_ms)
             log.add_star(records, times, _picture(star, records, images))
@@ -61,7 +63,7 @@ def main(words: Sequence[str]) -> None:
         raise InputError("the node published no edges; its log, above, may give the cause")
     log.score = score(log.records, truth)
     folder.mkdir(parents=True, exist_ok=True)
-    (folder / "edges.jsonl").write_text("".join(r.model_dump_json() + "\n" for r in log.records))
+    (folder / "edges.jsonl").write_text("".join(lines))
     write_report(log, folder)
     print(f"{log.score}\nReport: {folder / 'report.html'}")
 

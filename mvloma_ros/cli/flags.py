@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 from pydantic import TypeAdapter
 
 from mvloma_ros.cli.main import COMMANDS
-from mvloma_ros.config import AnySchema, NodeSettings, Schema, Settings, parse_settings
+from mvloma_ros.config import AllSettings, AnySchema, Schema, Settings, parse_settings
 from mvloma_ros.errors import InputError
 from mvloma_ros.io.tables import read_yaml
 
@@ -64,8 +64,8 @@ def read_settings(schema: type[AnySchema], arguments: argparse.Namespace) -> Any
 def given_settings(schema: type[Schema], arguments: argparse.Namespace) -> dict[str, Any]:
     """What the file and the flags say, without defaults."""
     values = _read_config(arguments.config) if arguments.config else {}
-    if schema is Settings:  # replay can use the robot's own parameter file
-        for name in {"use_sim_time", *NodeSettings.model_fields} - set(Settings.model_fields):
+    if issubclass(schema, Settings):  # replay can use the robot's own parameter file
+        for name in {"use_sim_time", *AllSettings.model_fields} - set(schema.model_fields):
             values.pop(name, None)
     for key, value in vars(arguments).items():
         if key.startswith(_PREFIX):
@@ -75,12 +75,14 @@ def given_settings(schema: type[Schema], arguments: argparse.Namespace) -> dict[
 
 
 def _read_config(path: Path) -> dict[str, Any]:
-    """Plain `name: value` lines, or the star matcher's part of a ROS parameter file."""
+    """Plain `name: value` lines, or our nodes' part of a ROS parameter file."""
     content = read_yaml(path)
     nodes = {n: v for n, v in content.items() if isinstance(v, dict) and "ros__parameters" in v}
     if not nodes:
         return content
-    ours = [node for name, node in nodes.items() if name.endswith(("*", "star_matcher"))]
+    ours = [
+        node for name, node in nodes.items() if name.endswith(("*", "star_matcher", "loop_closure"))
+    ]
     if not ours:
         raise InputError(
             f"{path} has no parameters for star_matcher or /**, only {', '.join(nodes)}"
@@ -105,7 +107,7 @@ def needing_ros() -> Iterator[None]:
     try:
         yield
     except ModuleNotFoundError as error:
-        if error.name not in ("rclpy", "mvloma_msgs", "sensor_msgs"):
+        if not (error.name or "").endswith(("rclpy", "rcl_interfaces", "_msgs", "_srvs")):
             raise
         raise InputError(
             f"{error.name} is missing; source your colcon workspace or, on x86-64 Linux without "

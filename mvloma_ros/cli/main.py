@@ -10,14 +10,15 @@ from mvloma_ros.errors import InputError
 
 COMMANDS = {
     "demo": "send a rendered sequence through the real node, and score its edges",
-    "run": "start the star_matcher node; takes --ros-args",
-    "replay": "run the front end on a bag or a sequence folder",
+    "run": "start the star_matcher node, or with --slam all three; takes --ros-args",
+    "replay": "find the edges and the trajectory of a bag, a folder or a video",
     "match": "match given stars, or a centre image against its neighbours",
     "evaluate": "score edges against ground truth",
+    "export": "write a saved map as a TUM trajectory and a COLMAP model",
     "train": "train a model, or adapt one to a recording of your camera",
     "download": "fetch the weights that models need, for a robot without internet",
     "textures": "collect photographs for training from Debian packages",
-    "settings": "print the node's parameter file, with defaults and descriptions",
+    "settings": "print the nodes' parameter file, with defaults and descriptions",
 }
 _USAGE = "\n".join(
     [

@@ -10,8 +10,10 @@ import numpy as np
 from mvloma_ros import __version__
 from mvloma_ros.evaluation.metrics import THRESHOLDS, Score
 from mvloma_ros.evaluation.pictures import StarPicture
+from mvloma_ros.evaluation.trajectories import Outcome
 from mvloma_ros.geometry.estimate import Status
 from mvloma_ros.io.results import EdgeRecord
+from mvloma_ros.io.trajectory import Trajectory
 from mvloma_ros.star import StageTimes
 
 SUMMARY_VERSION = 1
@@ -31,12 +33,14 @@ class ResultsLog:
     times: list[StageTimes] = field(default_factory=list)
     pictures: list[StarPicture] = field(default_factory=list)
     score: Score | None = None
+    outcome: Outcome | None = None
+    truth: Trajectory | None = None
     _picture_stride: int = 1
 
     def add_star(
         self, records: Iterable[EdgeRecord], times: StageTimes, picture: StarPicture
     ) -> None:
-        self.records += records
+        self.records += (record.model_copy(update={"covariance": None}) for record in records)
         self.times.append(times)
         # However long the run, a few pictures stay, evenly spread.
         if len(self.times) % self._picture_stride == 0:
@@ -67,6 +71,7 @@ class ResultsLog:
             "edges": len(self.records),
             "status": {status.value: statuses[status] for status in Status},
             "accuracy": accuracy,
+            "trajectory": self.outcome and self.outcome.summary(self.truth),
             "runtime": self.runtime,
             "median_ms": {stage: float(np.median(ms)) for stage, ms in self.stage_times().items()},
             "settings": self.settings,

@@ -8,6 +8,7 @@ from mvloma_ros.frame import Grey
 
 _THUMBNAIL_DIAGONAL = 240
 _CORNERS = 80
+_PATCH = 13
 _MIN_CORNERS = 8
 _MIN_CORNER_STRENGTH = 1e-5
 _MIN_TRACKED_SHARE = 0.4
@@ -17,22 +18,32 @@ class MotionGauge:
     """Says when the view has moved by `motion`, a share of the image diagonal."""
 
     def __init__(self, motion: float) -> None:
-        self._motion = motion
+        self.motion = motion
+        self.progress = 0.0
+        """The share of that motion that the latest image showed; 0 for a keyframe."""
+        self.blank = False
+        """Whether the latest image had nothing to track."""
         self._reference: Grey | None = None
         self._corners = self._latest = np.empty((0, 2), np.float32)
 
-    def is_keyframe(self, image: Grey) -> bool:
+    def is_keyframe(self, image: Grey, mask: Grey | None = None) -> bool:
         """If it is, it becomes the reference. A blank image never is."""
         small = _thumbnail(image)
-        if self._motion and self._is_near_reference(small):
+        self.progress, self.blank = 0.0, False
+        if self.motion and self._is_near_reference(small):
             return False
-        if cv2.cornerMinEigenVal(cv2.blur(small, (3, 3)), 3).max() < _MIN_CORNER_STRENGTH:
+        self.blank = True
+        if mask is not None:
+            shrunk = cv2.resize(mask, small.shape[::-1], interpolation=cv2.INTER_NEAREST)
+            mask = np.asarray(cv2.erode(shrunk, np.ones((_PATCH, _PATCH))), np.uint8)
+        strengths = cv2.cornerMinEigenVal(cv2.blur(small, (3, 3)), 3)
+        if cv2.minMaxLoc(strengths, mask)[1] < _MIN_CORNER_STRENGTH:
             return False
         small = _even_out(small)
-        corners = cv2.goodFeaturesToTrack(small, _CORNERS, 0.01, 6)
+        corners = cv2.goodFeaturesToTrack(small, _CORNERS, 0.01, 6, mask=mask)
         if corners is None or len(corners) < _MIN_CORNERS:
             return False
-        self._reference = small
+        self._reference, self.blank = small, False
         self._corners = self._latest = np.asarray(corners, np.float32).reshape(-1, 2)
         return True
 
@@ -50,7 +61,9 @@ class MotionGauge:
         self._latest = np.where(tracked[:, None], moved, self._corners + np.median(flow, axis=0))
         # Above the median, since much of the view barely moves when the camera drives forward.
         distance = np.quantile(np.linalg.norm(flow, axis=1), 0.7)
-        return bool(distance < self._motion * np.hypot(*small.shape))
+        progress = float(distance / (self.motion * np.hypot(*small.shape)))
+        self.progress = progress if progress < 1 else 0.0
+        return progress < 1
 
 
 def _thumbnail(image: Grey) -> Grey:
@@ -75,7 +88,7 @@ def _track(
         target,
         points,
         guess.copy(),
-        winSize=(13, 13),
+        winSize=(_PATCH, _PATCH),
         maxLevel=2,
         flags=cv2.OPTFLOW_USE_INITIAL_FLOW,
     )

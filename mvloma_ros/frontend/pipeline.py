@@ -1,14 +1,18 @@
 """The front end. The node and replay both feed it frames, one at a time."""
 
 from collections import Counter, deque
+from collections.abc import Iterable, Iterator
 from itertools import count
 
+from mvloma_ros.config import Settings
+from mvloma_ros.errors import Drop, FrameError
 from mvloma_ros.frame import Frame
 from mvloma_ros.frontend.motion import MotionGauge
 from mvloma_ros.frontend.solver import StarSolver, View
 from mvloma_ros.star import Star
 
 _TIME_JUMP_NS = 1_000_000_000
+_LAST_KEYFRAME_SHARE = 0.25
 
 
 class FrontEnd:
@@ -20,28 +24,51 @@ class FrontEnd:
     def _start_run(self, run_id: int) -> None:
         settings = self.solver.settings
         self.run_id = run_id
+        self.gauge = MotionGauge(settings.keyframe_motion)
+        self.window: deque[View] = deque(maxlen=settings.window - 1)
+        """The newest first."""
         self._ids = count()
-        self._stamp_ns: int | None = None
-        self._gauge = MotionGauge(settings.keyframe_motion)
-        self._window: deque[View] = deque(maxlen=settings.window - 1)
+        self._latest: Frame | None = None
 
     def process(self, frame: Frame) -> Star | None:
-        """The star around `frame`, if it is a keyframe and has neighbours."""
+        """The star around `frame`, if it is a keyframe. A run's first has no edges."""
         self.counts["frames"] += 1
-        if self._stamp_ns is not None and frame.stamp_ns <= self._stamp_ns:
-            if self._stamp_ns - frame.stamp_ns < _TIME_JUMP_NS:
+        if self._latest and frame.stamp_ns <= self._latest.stamp_ns:
+            if self._latest.stamp_ns - frame.stamp_ns < _TIME_JUMP_NS:
                 self.counts["out_of_order"] += 1
-                return None
+                raise FrameError(Drop.OUT_OF_ORDER, "its stamp is not later than the last image's")
             self.reset()
-        self._stamp_ns = frame.stamp_ns
-        if not self._gauge.is_keyframe(frame.image):
-            return None
-        center = self.solver.view(frame, next(self._ids))
-        self.counts["keyframes"] += 1
-        neighbors = list(self._window)
-        self._window.appendleft(center)
-        return self.solver.solve(center, neighbors, self.run_id) if neighbors else None
+        self._latest = frame
+        moved = self.gauge.is_keyframe(frame.image, self.solver.mask_of(frame))
+        return self._star(frame) if moved else None
+
+    def stars(self, frames: Iterable[Frame], to_the_end: bool = False) -> Iterator[Star]:
+        """Of a recording. With `to_the_end`, its last frame needs less motion to be a keyframe."""
+        for frame in frames:
+            try:
+                star = self.process(frame)
+            except FrameError as error:
+                if error.cause is not Drop.OUT_OF_ORDER:
+                    raise
+                continue
+            if star:
+                yield star
+        if to_the_end and self._latest and self.gauge.progress > _LAST_KEYFRAME_SHARE:
+            yield self._star(self._latest)
 
     def reset(self) -> None:
         """Forget all keyframes and start a new run."""
         self._start_run(self.run_id + 1)
+
+    def tune(self, settings: Settings) -> None:
+        """Take on the settings that are `TUNABLE`."""
+        self.solver.tune(settings)
+        self.gauge.motion = settings.keyframe_motion
+        self.window = deque(list(self.window)[: settings.window - 1], settings.window - 1)
+
+    def _star(self, frame: Frame) -> Star:
+        center, neighbors = self.solver.view(frame, next(self._ids)), list(self.window)
+        star = self.solver.solve(center, neighbors, self.run_id)
+        self.window.appendleft(center)
+        self.counts["keyframes"] += 1
+        return star

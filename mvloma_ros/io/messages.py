@@ -1,10 +1,13 @@
 """mvloma_msgs/StarEdges, for rclpy and for rosbags alike."""
 
 from collections.abc import Callable
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
+from mvloma_ros.geometry.camera import Camera
 from mvloma_ros.geometry.estimate import Scale, Status
 from mvloma_ros.geometry.pose import Pose
 from mvloma_ros.io.results import EdgeRecord
@@ -20,26 +23,70 @@ Factory = Callable[..., Any]
 """Makes a message from its type's name and its fields. Arrays come as flat NumPy arrays."""
 
 
+def plain_message(_: str, **fields: Any) -> Any:
+    """A factory for messages that stay in this process."""
+    return SimpleNamespace(**fields)
+
+
+def nanoseconds(time: Any) -> int:
+    return int(time.sec) * 10**9 + int(time.nanosec)
+
+
 def time_message(make: Factory, stamp_ns: int) -> Any:
-    seconds, nanoseconds = divmod(stamp_ns, 10**9)
-    return make("builtin_interfaces/msg/Time", sec=seconds, nanosec=nanoseconds)
+    seconds, rest = divmod(stamp_ns, 10**9)
+    return make("builtin_interfaces/msg/Time", sec=seconds, nanosec=rest)
+
+
+def header_message(make: Factory, stamp_ns: int, frame_id: str) -> Any:
+    return make("std_msgs/msg/Header", stamp=time_message(make, stamp_ns), frame_id=frame_id)
+
+
+def info_message(make: Factory, header: Any, camera: Camera) -> Any:
+    whole = dict.fromkeys(("x_offset", "y_offset", "height", "width"), 0)
+    return make(
+        "sensor_msgs/msg/CameraInfo",
+        header=header,
+        width=camera.width,
+        height=camera.height,
+        distortion_model=camera.model,
+        d=np.array(camera.distortion, np.float64),
+        k=camera.matrix.ravel(),
+        r=np.eye(3).ravel(),
+        p=np.c_[camera.matrix, np.zeros(3)].ravel(),
+        binning_x=0,
+        binning_y=0,
+        roi=make("sensor_msgs/msg/RegionOfInterest", do_rectify=False, **whole),
+    )
+
+
+def keyframe_message(
+    make: Factory,
+    keyframe_id: int,
+    stamp: Any,
+    camera: Camera,
+    keypoints: NDArray[np.float32],
+    inverse_depths: NDArray[Any],
+) -> Any:
+    return make(
+        "mvloma_msgs/msg/Keyframe",
+        id=keyframe_id,
+        stamp=stamp,
+        width=camera.width,
+        height=camera.height,
+        keypoints=keypoints.astype(np.float32).ravel(),
+        inverse_depths=inverse_depths.astype(np.float32),
+    )
 
 
 def star_message(make: Factory, star: Star) -> Any:
-    frame = star.center.frame
-    stamp = time_message(make, frame.stamp_ns)
-    center = make(
-        "mvloma_msgs/msg/Keyframe",
-        id=star.center.id,
-        stamp=stamp,
-        width=frame.camera.width,
-        height=frame.camera.height,
-        keypoints=star.center.keypoints.astype(np.float32).ravel(),
-        inverse_depths=star.inverse_depths.astype(np.float32),
+    keyframe, frame = star.center, star.center.frame
+    header = header_message(make, frame.stamp_ns, frame.frame_id)
+    center = keyframe_message(
+        make, keyframe.id, header.stamp, frame.camera, keyframe.keypoints, star.inverse_depths
     )
     return make(
         STAR_EDGES,
-        header=make("std_msgs/msg/Header", stamp=stamp, frame_id=frame.frame_id),
+        header=header,
         format_version=FORMAT_VERSION,
         run_id=star.run_id,
         center=center,
@@ -61,7 +108,7 @@ def _edge_message(make: Factory, star: Star, edge: Edge) -> Any:
         neighbor_id=edge.neighbor.id,
         center_stamp=time_message(make, star.center.frame.stamp_ns),
         neighbor_stamp=time_message(make, edge.neighbor.frame.stamp_ns),
-        neighbor_from_center=_transform_message(make, estimate.neighbor_from_center),
+        neighbor_from_center=transform_message(make, estimate.neighbor_from_center),
         covariance=estimate.covariance.ravel(),
         parallax_degrees=estimate.parallax,
         center_indices=matches.center_indices.astype(np.uint32),
@@ -73,7 +120,7 @@ def _edge_message(make: Factory, star: Star, edge: Edge) -> Any:
     )
 
 
-def _transform_message(make: Factory, pose: Pose | None) -> Any:
+def transform_message(make: Factory, pose: Pose | None) -> Any:
     """Without a pose even the quaternion is zero, so that nothing takes it for the identity."""
     tx, ty, tz = pose.translation.tolist() if pose else (0.0,) * 3
     x, y, z, w = pose.quat_xyzw.tolist() if pose else (0.0,) * 4
@@ -84,14 +131,19 @@ def _transform_message(make: Factory, pose: Pose | None) -> Any:
     )
 
 
+def pose_of_transform(transform: Any) -> Pose:
+    t, q = transform.translation, transform.rotation
+    return Pose.from_quat_xyzw([q.x, q.y, q.z, q.w], [t.x, t.y, t.z])
+
+
 def edge_record(edge: Any) -> EdgeRecord:
     """From an mvloma_msgs/Edge."""
     t, q = edge.neighbor_from_center.translation, edge.neighbor_from_center.rotation
     status = STATUSES[edge.status]
     failed = status is Status.FAILED
     return EdgeRecord(
-        center_stamp_ns=edge.center_stamp.sec * 10**9 + edge.center_stamp.nanosec,
-        neighbor_stamp_ns=edge.neighbor_stamp.sec * 10**9 + edge.neighbor_stamp.nanosec,
+        center_stamp_ns=nanoseconds(edge.center_stamp),
+        neighbor_stamp_ns=nanoseconds(edge.neighbor_stamp),
         status=status,
         scale=SCALES[edge.scale],
         num_matches=len(edge.inliers),

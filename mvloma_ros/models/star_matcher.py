@@ -13,12 +13,14 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from mvloma_ros.errors import InputError
+from mvloma_ros.limits import MAX_IMAGE_PIXELS, MAX_KEYPOINTS, MAX_VIEWS
 from mvloma_ros.matches import Matches
 from mvloma_ros.models.assignment import Assignment
 from mvloma_ros.models.catalogue import Model
 from mvloma_ros.models.detector import cells_of, gather_windows
 from mvloma_ros.models.extractors.interface import Detections
 from mvloma_ros.models.network import fold_for_inference
+from mvloma_ros.models.place import place_descriptor, place_space
 from mvloma_ros.models.runtime import choose_runtime, keep_freed_memory
 
 logger = logging.getLogger(__name__)
@@ -27,6 +29,7 @@ Image = NDArray[np.uint8]
 _MIN_SIDE = 32
 _LUMA = (0.299, 0.587, 0.114)
 _BLANK_RADIUS = 4
+_MASK_MARGIN = 6
 # The error of a match between two keypoints, where no sub-pixel head says, in working pixels.
 _KEYPOINT_SIGMA = 0.7
 
@@ -67,10 +70,14 @@ class StarMatcher:
         backbone_weights: str | Path = "",
         weights_folder: str | Path = "",
     ) -> None:
-        if max_keypoints < 1 or max_size < _MIN_SIDE or not 0 <= min_confidence < 1:
+        if not (
+            1 <= max_keypoints <= MAX_KEYPOINTS
+            and max_size >= _MIN_SIDE
+            and 0 <= min_confidence < 1
+        ):
             raise InputError(
-                f"need max_keypoints >= 1, max_size >= {_MIN_SIDE} and 0 <= min_confidence < 1, "
-                f"not {max_keypoints}, {max_size} and {min_confidence}"
+                f"need 1 <= max_keypoints <= {MAX_KEYPOINTS}, max_size >= {_MIN_SIDE} and "
+                f"0 <= min_confidence < 1, not {max_keypoints}, {max_size} and {min_confidence}"
             )
         self.max_keypoints = max_keypoints
         self.max_size = max_size
@@ -79,6 +86,7 @@ class StarMatcher:
         keep_freed_memory()
         found = Model.find(model, weights_folder)
         self.network = found.network()
+        self.descriptor_space = place_space(self.network)
         fold_for_inference(self.network)
         self.network.place(self.runtime)
         self.backbone = found.backbone(self.runtime, backbone_weights)
@@ -89,26 +97,50 @@ class StarMatcher:
         return self.network.extractor.colour
 
     @torch.inference_mode()
-    def extract(self, image: Image) -> Features:
-        """`image` is uint8: grey [H, W] or RGB [H, W, 3]."""
-        working = self._working_image(image)
-        found = self.network.extractor.detect(working, self.backbone, self.max_keypoints)
-        # In a blank area every pixel ties for the peak, and none is a keypoint.
-        around = gather_windows(working, found.keypoints.long(), _BLANK_RADIUS)
-        found = found.only((around.amax(2) - around.amin(2)).amax(2) > 1.5 / 255)
+    def extract(
+        self, image: Image, mask: Image | None = None, keypoints: NDArray[np.float32] | None = None
+    ) -> Features:
+        """`image` is uint8: grey [H, W] or RGB [H, W, 3]. No keypoint lies where `mask` [H, W] is
+        zero. Given `keypoints` [K, 2], those are described instead of new ones."""
+        working, extractor = self._working_image(image), self.network.extractor
+        pixel_size = np.divide(image.shape[1::-1], working.shape[:1:-1]).astype(np.float32)
+        if mask is not None:
+            shown = _working_mask(mask, image, working)
+            working = torch.where(
+                shown, working, (working * shown).mean() / shown.float().mean().clamp(min=1e-6)
+            )
+        found = extractor.detect(working, self.backbone, self.max_keypoints)
+        if keypoints is None:
+            # In a blank area every pixel ties for the peak, and none is a keypoint.
+            around = gather_windows(working, found.keypoints.long(), _BLANK_RADIUS)
+            wanted = (around.amax(2) - around.amin(2)).amax(2) > 1.5 / 255
+            if mask is not None:
+                wanted &= gather_windows(shown, found.keypoints.long(), _MASK_MARGIN).all(2)[..., 0]
+            found = found.only(wanted)
+            keypoints = (found.keypoints[0].cpu().numpy() + 0.5) * pixel_size - 0.5
+        else:
+            placed = working.new_tensor((keypoints + 0.5) / pixel_size - 0.5)
+            found = extractor.moved(found, placed[None], *working.shape[2:])
         waits = self.backbone is not None and self.backbone.kind.multi_view
         tokens, patches = found if waits else self._tokens([found])[0], None
         if self.network.subpixel is not None:
             patches = self.network.subpixel.patches(found.maps[0], cells_of(found.keypoints))[0]
-        pixel_size = np.divide(image.shape[1::-1], working.shape[:1:-1]).astype(np.float32)
-        keypoints = (found.keypoints[0].cpu().numpy() + 0.5) * pixel_size - 0.5
         return Features(keypoints, pixel_size, found.positions[0], tokens, patches)
+
+    @torch.inference_mode()
+    def describe(self, view: Features) -> NDArray[np.float32]:
+        """A unit vector for the whole view. Its dot product with another is large if they show one
+        place. Only those of one `descriptor_space` compare."""
+        tokens = view.tokens if isinstance(view.tokens, Tensor) else self._tokens([view.tokens])[0]
+        return place_descriptor(tokens).numpy()
 
     @torch.inference_mode()
     def match(
         self, center: Image | Features, neighbors: Sequence[Image | Features]
     ) -> list[Matches]:
         """One `Matches` for each neighbour, in order. Views may differ in size."""
+        if len(neighbors) >= MAX_VIEWS:
+            raise InputError(f"a star has at most {MAX_VIEWS} views, not {len(neighbors) + 1}")
         views = [v if isinstance(v, Features) else self.extract(v) for v in (center, *neighbors)]
         usable = [view for view in views[1:] if len(view) and len(views[0])]
         found = iter(
@@ -123,6 +155,11 @@ class StarMatcher:
         if image.dtype != np.uint8 or image.ndim < 2 or image.shape[2:] not in ((), (1,), (3,)):
             raise InputError(
                 f"an image must be uint8 [H, W] or [H, W, 3], not {image.dtype} {list(image.shape)}"
+            )
+        if image.shape[0] * image.shape[1] > MAX_IMAGE_PIXELS:
+            raise InputError(
+                f"a {image.shape[1]}x{image.shape[0]} image is past the limit of "
+                f"{MAX_IMAGE_PIXELS} pixels"
             )
         shrink = min(1.0, self.max_size / max(*image.shape[:2], 1))
         size = [round(side * shrink) for side in image.shape[:2]]
@@ -199,3 +236,11 @@ class StarMatcher:
             )
             for view, ours, theirs, confidence, offset, sigma in zip(neighbors, *split, strict=True)
         ]
+
+
+def _working_mask(mask: Image, image: Image, working: Tensor) -> Tensor:
+    """[1, 1, H, W]: true where the working image shows the world."""
+    if mask.shape != image.shape[:2]:
+        raise InputError(f"the mask is {list(mask.shape)}, but the image {list(image.shape[:2])}")
+    shown = torch.from_numpy(mask != 0).byte()[None, None]
+    return F.interpolate(shown, working.shape[2:], mode="nearest-exact").to(working.device).bool()

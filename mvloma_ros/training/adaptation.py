@@ -107,4 +107,4 @@ def _solver(settings: TrainingSettings, model: str) -> StarSolver:
 
 def _stars(solver: StarSolver, entries: Iterable[Entry], task: str) -> Iterator[Star]:
     frames = tqdm(readable_frames(entries, Counter()), task, unit="frame", disable=None)
-    return filter(None, map(FrontEnd(solver).process, frames))
+    return (star for star in FrontEnd(solver).stars(frames) if star.edges)

@@ -19,7 +19,8 @@ from mvloma_ros.training.scenes import Viewpoint
 
 
 def run(front_end, frames):
-    return [star for frame in frames if (star := front_end.process(replace(frame, depth=None)))]
+    stars = front_end.stars(replace(frame, depth=None) for frame in frames)
+    return [star for star in stars if star.edges]
 
 
 def single_edge(solver, center, neighbor):
@@ -30,7 +31,9 @@ def single_edge(solver, center, neighbor):
 def test_window_slides_and_features_are_computed_once(frames, poses, monkeypatch):
     solver = StarSolver(Settings(window=4, keyframe_motion=0))
     extract, calls = solver.matcher.extract, []
-    monkeypatch.setattr(solver.matcher, "extract", lambda image: calls.append(1) or extract(image))
+    monkeypatch.setattr(
+        solver.matcher, "extract", lambda *given: calls.append(1) or extract(*given)
+    )
     stars = run(FrontEnd(solver), frames[:6])
     assert len(calls) == 6
     neighbors = [[edge.neighbor.id for edge in star.edges] for star in stars]

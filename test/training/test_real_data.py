@@ -125,7 +125,7 @@ def test_training_on_posed_data_lowers_the_loss(mvloma, workspace, tmp_path):
 
 
 def test_tracks_label_the_same_surface_points(solver, frames):
-    stars = filter(None, map(FrontEnd(solver).process, frames))
+    stars = (star for star in FrontEnd(solver).stars(frames) if star.edges)
     tracks = TrackStars(stars, (320, 240), 1024, colour=False)
     assert_aligned([tracks.draw(np.random.default_rng(seed), 3) for seed in range(4)], 0.7)
 

@@ -3,9 +3,12 @@
 from dataclasses import dataclass, replace
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from mvloma_ros.models.backbones.interface import FrozenBackbone
+
+_BORROWING_RADIUS = 3.0
 
 
 @dataclass(frozen=True)
@@ -50,6 +53,22 @@ class Extractor(nn.Module):
     def describe(self, found: Detections, tokens: Tensor | None) -> Tensor:
         """With the backbone's tokens [N, C, h, w] -> [N, K, the matcher's width]."""
         raise NotImplementedError
+
+    def moved(self, found: Detections, keypoints: Tensor, height: int, width: int) -> Detections:
+        """The same views, of that size, with these `keypoints` [N, K, 2] in place of their own."""
+        positions, descriptors = self.positions(keypoints, height, width), found.descriptors
+        if descriptors is not None:
+            # Without maps, a keypoint can only borrow from one that was found beside it.
+            known = F.pad(found.keypoints, (0, 0, 0, 1), value=-_BORROWING_RADIUS)
+            gaps, nearest = torch.cdist(keypoints, known).min(2, keepdim=True)
+            descriptors = F.pad(descriptors, (0, 0, 0, 1)).take_along_dim(nearest, 1)
+            descriptors = descriptors * (gaps < _BORROWING_RADIUS)
+        return replace(
+            found, keypoints=keypoints, valid=None, positions=positions, descriptors=descriptors
+        )
+
+    def positions(self, keypoints: Tensor, height: int, width: int) -> Tensor:
+        return normalised(keypoints, height, width)
 
     def cast(self, dtype: torch.dtype) -> None:
         self.to(dtype)

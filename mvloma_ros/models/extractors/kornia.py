@@ -9,7 +9,7 @@ from torch.nn.utils.rnn import pad_sequence
 from mvloma_ros.errors import InputError
 from mvloma_ros.models.architecture import Architecture
 from mvloma_ros.models.backbones.interface import FrozenBackbone
-from mvloma_ros.models.extractors.interface import Detections, Extractor, normalised
+from mvloma_ros.models.extractors.interface import Detections, Extractor
 from mvloma_ros.models.runtime import unmixed
 
 
@@ -40,7 +40,7 @@ class KorniaExtractor(Extractor):
             pad_sequence([view[name].float() for view in views], batch_first=True)
             for name in ("keypoints", "descriptors")
         )
-        positions = normalised(keypoints, images.shape[2], images.shape[3])
+        positions = self.positions(keypoints, images.shape[2], images.shape[3])
         return Detections(keypoints, descriptors.any(-1), positions, (), descriptors)
 
     def describe(self, found: Detections, tokens: Tensor | None) -> Tensor:

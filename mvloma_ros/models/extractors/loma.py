@@ -39,7 +39,7 @@ class LomaExtractor(Extractor):
         if backbone:
             patches = round(self.side / backbone.kind.patch)
             encoded = backbone.encode(square, (patches, patches))
-        positions = normalised(keypoints, images.shape[2], images.shape[3], long_side=False)
+        positions = self.positions(keypoints, images.shape[2], images.shape[3])
         maps = self.descriptor.encode(square)
         return Detections(keypoints, valid, positions, maps, encoded=encoded)
 
@@ -50,6 +50,9 @@ class LomaExtractor(Extractor):
         dense = self.descriptor.decode(maps)
         sampled = F.grid_sample(dense, found.positions[:, None], align_corners=False)[:, :, 0].mT
         return self.project(sampled.to(maps[0].dtype))
+
+    def positions(self, keypoints: Tensor, height: int, width: int) -> Tensor:
+        return normalised(keypoints, height, width, long_side=False)
 
     @torch.no_grad()
     def _keypoints(self, images: Tensor, count: int) -> tuple[Tensor, Tensor]:

@@ -48,7 +48,7 @@ class PyramidExtractor(Extractor):
         cells, best = top_peaks(scores.detach(), count, jitter=_RANK_JITTER * self.training)
         keypoints = cell_centers(cells)
         valid = None if self.training else best.isfinite()
-        positions = normalised(keypoints, padded.shape[2], padded.shape[3])
+        positions = self.positions(keypoints, height, width)
         return Detections(keypoints, valid, positions, maps, scores=scores)
 
     def describe(self, found: Detections, tokens: Tensor | None) -> Tensor:
@@ -61,6 +61,9 @@ class PyramidExtractor(Extractor):
             sampled = F.grid_sample(level.float(), grid, "bilinear", "border", align_corners=False)
             samples.append(sampled[:, :, 0].mT.to(level.dtype))
         return self.head(torch.cat(samples, dim=-1))
+
+    def positions(self, keypoints: Tensor, height: int, width: int) -> Tensor:
+        return normalised(keypoints, *(side + -side % SIZE_MULTIPLE for side in (height, width)))
 
     def _grid(self, height: int, width: int) -> tuple[int, int]:
         """Training's small images get patches as large, in pixels, as a VGA image will."""

@@ -1,0 +1,1 @@
+"""Stars of edges in, a trajectory out."""
