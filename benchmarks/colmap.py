@@ -24,6 +24,7 @@ def reconstruct(sequence: RealSequence, threads: int) -> list[tuple[int, Pose]]:
     mapping = pycolmap.IncrementalPipelineOptions(
         num_threads=threads, ba_refine_focal_length=False, ba_refine_extra_params=False
     )
+    mapping.max_extra_param = 10  # or it takes the TUM camera's true distortion for a bad fit
     with TemporaryDirectory() as scratch:
         database = Path(scratch, "database.db")
         pycolmap.extract_features(

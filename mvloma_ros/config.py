@@ -64,7 +64,7 @@ class Settings(WindowSettings, PoseSettings, MatcherSettings):
     """raw uses the calibration's K and D, rectified its P. auto: rectified if the image topic has
     the word `rect` in its name."""
     mask: str = ""
-    """An image of the camera's shape, black where the robot's own body is. No keypoint lies there."""
+    """An image of the camera's shape, black where the robot is, to keep keypoints off it."""
 
 
 class NodeSettings(Settings):

@@ -25,7 +25,7 @@ class Constraint:
 
     def __init__(self, link: Link) -> None:
         self.link, pose = link, link.neighbor_from_center
-        # GTSAM maps p to s (R p + t), and its errors are (rotation, translation, log s) on the right.
+        # GTSAM maps p to s (R p + t). Its errors are (rotation, translation, log s), on the right.
         self.measured = gtsam.Similarity3(gtsam.Rot3(pose.rotation), pose.translation, link.ratio)
         to_tangent = np.zeros((7, 7))
         to_tangent[:3, 3:6] = to_tangent[3:6, :3] = pose.rotation.T
@@ -52,15 +52,15 @@ def optimised(
     numbers = {key: number for number, key in enumerate(free)}
     for constraint in constraints:
         ends = (constraint.link.neighbor, constraint.link.center)
-        pair = [numbers.setdefault(key, len(numbers)) for key in ends]
+        first, second = (numbers.setdefault(key, len(numbers)) for key in ends)
         noise = constraint.noise if constraint in firm else constraint.robust
-        graph.add(gtsam.BetweenFactorSimilarity3(*pair, constraint.measured, noise))
+        graph.add(gtsam.BetweenFactorSimilarity3(first, second, constraint.measured, noise))
     holds = {key: _HOLD_SCALE for key in free if nodes[key].metric}
     if len(numbers) == len(free):
         # Nothing else fixes the frame. The very first keyframe has no star, and so no unit.
-        first, second, *_ = free
-        holds = holds or {second: _HOLD_SCALE}
-        holds[first] = _HOLD_ALL if first in holds else _HOLD_POSE
+        oldest, next_oldest, *_ = free
+        holds = holds or {next_oldest: _HOLD_SCALE}
+        holds[oldest] = _HOLD_ALL if oldest in holds else _HOLD_POSE
     for key, number in numbers.items():
         start = _similarity(nodes[key])
         values.insert(number, start)

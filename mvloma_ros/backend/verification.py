@@ -43,7 +43,8 @@ def judge_loops(
         pose, unit = predicted(first, graph.nodes[first.neighbor])
         center = replace(center, part_from_camera=pose, unit=unit)
         start, known = first.neighbor, Drift.of(first, center, graph.nodes[first.neighbor])
-    small, large, contradicted = [], [], []
+    small: list[Link] = []
+    contradicted: list[Link] = []
     routes: Routes | None = None
     for link in links:
         neighbor = graph.nodes[link.neighbor]
@@ -53,7 +54,8 @@ def judge_loops(
             continue
         routes = routes or Routes(graph, start)
         drift = known + routes.drift(link.neighbor) + Drift.of(link, center, neighbor)
-        (large if drift.squared_sigmas(expected, found) < _GATE else contradicted).append(link)
+        if drift.squared_sigmas(expected, found) > _GATE:
+            contradicted.append(link)
     if small and not joins:
         return Verdict(small, contradicted)
     pose, unit = predicted(first, graph.nodes[first.neighbor])

@@ -57,7 +57,10 @@ class StarPicture:
         return cls(star.center.id, star.center.frame.image, spokes)
 
     def jpeg(self) -> bytes:
-        """Every inlier is a dot, and a few are joined by lines. Up to eight neighbours show."""
+        return cv2.imencode(".jpg", self.drawn(), [cv2.IMWRITE_JPEG_QUALITY, 85])[1].tobytes()
+
+    def drawn(self) -> NDArray[np.uint8]:
+        """BGR. Every inlier is a dot, and a few have lines. Up to eight neighbours show."""
         height = round(_CELL_WIDTH * self.center.shape[0] / self.center.shape[1])
         cell = np.array([_CELL_WIDTH, height])
         canvas = np.full((3 * height + 2 * _GAP, 3 * _CELL_WIDTH + 2 * _GAP, 3), 255, np.uint8)
@@ -86,4 +89,4 @@ class StarPicture:
                 cv2.circle(canvas, end, 1, colour, -1, cv2.LINE_AA)
                 if index % (len(starts) // _LINES + 1) == 0:
                     cv2.line(canvas, start, end, colour, 1, cv2.LINE_AA)
-        return cv2.imencode(".jpg", canvas, [cv2.IMWRITE_JPEG_QUALITY, 85])[1].tobytes()
+        return canvas

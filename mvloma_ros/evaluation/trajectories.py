@@ -66,7 +66,7 @@ class Outcome:
         closed, open_ = (
             truth and aligned(p, truth, self.metric) for p in (self.poses, self.odometry)
         )
-        steps = closed and np.linalg.norm(np.diff(closed.truth, axis=0), axis=1)
+        steps = np.linalg.norm(np.diff(closed.truth, axis=0), axis=1) if closed else None
         return {
             "poses": len(self.poses),
             "parts": len(self.parts),

@@ -76,7 +76,9 @@ class Recall:
                 return view
         content = crc32(snapshot.jpeg.tobytes()), wanted.keypoints.tobytes(), snapshot.camera
         name = wanted.key, wanted.stamp_ns, wanted.frame_id, content
-        self._cache[name] = self._cache.pop(name, None) or self._extracted(snapshot)
+        self._cache[name] = (
+            self._cache.pop(name) if name in self._cache else self._extracted(snapshot)
+        )
         if len(self._cache) > _CACHED_VIEWS:
             del self._cache[next(iter(self._cache))]
         return self._cache[name]

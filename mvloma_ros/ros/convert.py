@@ -6,9 +6,11 @@ from importlib import import_module
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from mvloma_ros.frame import Frame
-from mvloma_ros.io.messages import time_message
+from mvloma_ros.geometry.pose import Array, Pose
+from mvloma_ros.io.messages import header_message, info_message, transform_message
 
 
 @cache
@@ -27,22 +29,68 @@ def make_message(name: str, **fields: Any) -> Any:
 
 def camera_messages(frame: Frame) -> tuple[Any, Any]:
     """The Image and the CameraInfo that a camera driver would publish."""
-    camera, stamp = frame.camera, time_message(make_message, frame.stamp_ns)
-    common = {
-        "header": make_message("std_msgs/msg/Header", stamp=stamp, frame_id=frame.frame_id),
-        "width": camera.width,
-        "height": camera.height,
-    }
-    image = make_message(
-        "sensor_msgs/msg/Image", encoding="mono8", step=camera.width, data=frame.image, **common
+    header = header_message(make_message, frame.stamp_ns, frame.frame_id)
+    return image_message(header, frame.image), info_message(make_message, header, frame.camera)
+
+
+def image_message(header: Any, pixels: NDArray[np.uint8]) -> Any:
+    """Grey [H, W] or BGR [H, W, 3]."""
+    return make_message(
+        "sensor_msgs/msg/Image",
+        header=header,
+        width=pixels.shape[1],
+        height=pixels.shape[0],
+        encoding="mono8" if pixels.ndim == 2 else "bgr8",
+        step=pixels[0].size,
+        data=pixels,
     )
-    info = make_message(
-        "sensor_msgs/msg/CameraInfo",
-        distortion_model=camera.model,
-        d=list(camera.distortion),
-        k=camera.matrix.ravel(),
-        r=np.eye(3).ravel(),
-        p=np.c_[camera.matrix, np.zeros(3)].ravel(),
-        **common,
+
+
+def xyz_message(kind: str, vector: Array) -> Any:
+    """`kind` is Point or Vector3."""
+    x, y, z = vector.tolist()
+    return make_message(f"geometry_msgs/msg/{kind}", x=x, y=y, z=z)
+
+
+def stamped_pose(stamp_ns: int, frame_id: str, pose: Pose) -> Any:
+    x, y, z, w = pose.quat_xyzw.tolist()
+    inner = make_message(
+        "geometry_msgs/msg/Pose",
+        position=xyz_message("Point", pose.translation),
+        orientation=make_message("geometry_msgs/msg/Quaternion", x=x, y=y, z=z, w=w),
     )
-    return image, info
+    header = header_message(make_message, stamp_ns, frame_id)
+    return make_message("geometry_msgs/msg/PoseStamped", header=header, pose=inner)
+
+
+def pose_of_message(pose: Any) -> Pose:
+    t, q = pose.position, pose.orientation
+    return Pose.from_quat_xyzw([q.x, q.y, q.z, q.w], [t.x, t.y, t.z])
+
+
+def tf_message(header: Any, child: str, pose: Pose) -> Any:
+    stamped = make_message(
+        "geometry_msgs/msg/TransformStamped",
+        header=header,
+        child_frame_id=child,
+        transform=transform_message(make_message, pose),
+    )
+    return make_message("tf2_msgs/msg/TFMessage", transforms=[stamped])
+
+
+def cloud_message(header: Any, points: Array) -> Any:
+    field = message_type("sensor_msgs/msg/PointField")
+    return make_message(
+        "sensor_msgs/msg/PointCloud2",
+        header=header,
+        height=1,
+        width=len(points),
+        fields=[
+            field(name=name, offset=4 * axis, datatype=field.FLOAT32, count=1)
+            for axis, name in enumerate("xyz")
+        ],
+        point_step=12,
+        row_step=12 * len(points),
+        data=np.ascontiguousarray(points, "<f4").view(np.uint8),
+        is_dense=True,
+    )

@@ -36,7 +36,7 @@ class Player(Node):
 
     def play(self, frames: Iterable[Frame], rate: float) -> Iterator[StarEdges]:
         """Publish `frames` at `rate` a second, and yield each star as it arrives."""
-        if not self._spin_until(self._is_connected, _START_SECONDS):
+        if not self.spin_until(self._is_connected, _START_SECONDS):
             raise InputError(
                 "the node did not connect; check that DDS can use the loopback interface"
             )
@@ -47,13 +47,13 @@ class Player(Node):
             answered = (yield from self._stars_until(due)) or answered
             self.images.publish(image)
             due = max(due + 1 / rate, time.monotonic())
-        while self._spin_until(lambda: bool(self._heard), _QUIET_SECONDS * (1 if answered else 10)):
+        while self.spin_until(lambda: bool(self._heard), _QUIET_SECONDS * (1 if answered else 10)):
             answered = True
             yield self._heard.pop(0)
 
     def _stars_until(self, deadline: float) -> Generator[StarEdges, None, bool]:
         answered = False
-        while self._spin_until(lambda: bool(self._heard), deadline - time.monotonic()):
+        while self.spin_until(lambda: bool(self._heard), deadline - time.monotonic()):
             answered = True
             yield self._heard.pop(0)
         return answered
@@ -62,7 +62,7 @@ class Player(Node):
         listening = self.images.get_subscription_count() and self.infos.get_subscription_count()
         return bool(listening and self.count_publishers(self._edges.topic_name))
 
-    def _spin_until(self, condition: Callable[[], bool], seconds: float) -> bool:
+    def spin_until(self, condition: Callable[[], bool], seconds: float) -> bool:
         deadline = time.monotonic() + seconds
         while not condition():
             if self.matcher.poll() is not None:
@@ -75,11 +75,15 @@ class Player(Node):
 
 @contextmanager
 def running_node(
-    parameters: Sequence[str] = (), namespace: str = "/", qos: QoSProfile | None = None
+    parameters: Sequence[str] = (),
+    namespace: str = "/",
+    qos: QoSProfile | None = None,
+    slam: bool = False,
 ) -> Iterator[Player]:
     """The real node in its own process. `parameters` are `name:=value`. DDS stays on this host."""
     os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"
-    command = [sys.executable, "-m", "mvloma_ros", "run", "--ros-args", "-r", f"__ns:={namespace}"]
+    command = [sys.executable, "-m", "mvloma_ros", "run", *["--slam"] * slam]
+    command += ["--ros-args", "-r", f"__ns:={namespace}"]
     command += [word for parameter in parameters for word in ("-p", parameter)]
     rclpy.init(args=[], signal_handler_options=SignalHandlerOptions.NO)
     with subprocess.Popen(command) as matcher:

@@ -1,152 +1,178 @@
 """The star_matcher node: Image and CameraInfo in, StarEdges out."""
 
-import signal
 import time
-import traceback
-from collections import Counter
-from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Collection, Generator
 from functools import partial
 from typing import Any
 
-import rclpy
-from mvloma_msgs.msg import StarEdges
-from rclpy.clock import Clock, ClockType
-from rclpy.node import Node
-from rclpy.signals import SignalHandlerOptions
-from rclpy.task import Future
+from lifecycle_msgs.srv import ChangeState
+from mvloma_msgs.srv import MatchStar
+from rclpy.callback_groups import ReentrantCallbackGroup
+from rclpy.lifecycle import LifecycleNode, LifecycleState, TransitionCallbackReturn
+from std_srvs.srv import SetBool, Trigger
 
-from mvloma_ros.errors import InputError
-from mvloma_ros.frontend.pipeline import FrontEnd
-from mvloma_ros.frontend.solver import StarSolver
-from mvloma_ros.io.calibration import camera_from_info, is_rectified
-from mvloma_ros.io.images import IMAGE_TYPES, INFO_TYPES, frame_from_messages, stamp_ns
-from mvloma_ros.io.messages import star_message
-from mvloma_ros.io.pairing import DepthPairing
-from mvloma_ros.ros.convert import make_message
-from mvloma_ros.ros.parameters import declare_settings
-from mvloma_ros.ros.subscription import FollowingSubscription
+from mvloma_ros.config import TUNABLE, NodeSettings
+from mvloma_ros.errors import Drop, FrameError, InputError
+from mvloma_ros.io.recording import Entry
+from mvloma_ros.limits import MAX_PENDING_REQUESTS, MAX_REQUEST_VIEWS
+from mvloma_ros.ros.camera_input import CameraInput
+from mvloma_ros.ros.diagnostics import ERROR, OK, WARN, Diagnostics
+from mvloma_ros.ros.health import Health
+from mvloma_ros.ros.matching import Matching, Outputs
+from mvloma_ros.ros.parameters import Parameters
+from mvloma_ros.ros.process import STEADY, explain
+from mvloma_ros.ros.services import finished, refused
 from mvloma_ros.ros.worker import LatestWorker
 
-_PATIENCE_SECONDS = 5.0
 
+class StarMatcherNode(LifecycleNode):
+    """Configuring loads the model, activating subscribes, and cleaning up frees the model."""
 
-class StarMatcherNode(Node):
     def __init__(self) -> None:
         super().__init__("star_matcher", automatically_declare_parameters_from_overrides=True)
-        self._settings = settings = declare_settings(self)
-        # Each thread that runs torch keeps its own OpenMP team. Were the main thread to have one
-        # too, the worker's would no longer spin between operations, and would be far slower.
-        with ThreadPoolExecutor(1) as loader:
-            solver = loader.submit(StarSolver, settings).result()
-        # Run ids start from the clock, so that they differ after a restart.
-        self._front_end = FrontEnd(solver, run_id=time.time_ns() // 1000)
-        self._info: Any = None
-        self._pairing: DepthPairing[Any, Any] = DepthPairing()
-        self._counts: Counter[str] = Counter()
-        self._counts_before: Counter[str] = Counter()
+        self._given = Parameters(self, NodeSettings, self._changeable)
+        self._health, self._outputs, self._diagnostics = Health(), Outputs(self), Diagnostics(self)
+        self._worker = LatestWorker(self._on_frame_error)
+        self._matching: Matching | None = None
+        self._camera: CameraInput | None = None
+        self._failure: Exception | None = None
+        self._active = self._paused = False
+        for service in self.services:
+            if service.srv_type is ChangeState:
+                service.callback = partial(self._change_state, service.callback)
+        self.create_service(Trigger, "~/reset", self._on_reset)
+        self.create_service(SetBool, "~/pause", self._on_pause)
+        self.create_service(
+            MatchStar,
+            "mvloma/match_star",
+            self._on_request,
+            callback_group=ReentrantCallbackGroup(),
+        )
+        self.create_timer(
+            0.25, lambda: self._camera.follow() if self._camera else None, clock=STEADY
+        )
+        self.create_timer(1.0, self._report, clock=STEADY)
+        if self._given.settings.autostart:
+            self.trigger_configure()
+            if self._failure:
+                raise self._failure
+            self.trigger_activate()
 
-        self._edges = self.create_publisher(StarEdges, "mvloma/edges", 10)
-        subscribe = partial(FollowingSubscription, self, reliability=settings.reliability)
-        self._inputs = {
-            "camera_info": subscribe("camera/camera_info", INFO_TYPES, self._on_info),
-            "image": subscribe("camera/image_raw", IMAGE_TYPES, self._on_image),
-        }
-        if settings.depth:
-            self._inputs["depth"] = subscribe(
-                "camera/depth/image_raw", IMAGE_TYPES[:1], self._on_depth
-            )
-        self._rectified = is_rectified(settings.image_type, self._inputs["image"].topic)
-        # A simulator's clock may stand still.
-        steady = Clock(clock_type=ClockType.STEADY_TIME)
-        self.create_timer(0.25, self._follow_publishers, clock=steady)
-        self.create_timer(_PATIENCE_SECONDS, self._report_silence, clock=steady)
-        self._worker = LatestWorker(self._on_error)
+    def on_configure(self, _: LifecycleState) -> TransitionCallbackReturn:
+        settings = self._given.settings
+
+        def load() -> Generator[None, None, Matching]:
+            yield
+            return Matching(settings, self._outputs, self._health)
+
+        try:
+            camera = CameraInput(self, settings, self._health, self._on_entry)
+            # Each thread that runs torch keeps its own OpenMP team. Were the main thread to have
+            # one too, the worker's would no longer spin between operations, and be far slower.
+            self._matching = self._worker.start(load()).result()
+        except Exception as error:
+            self._failure = error
+            return TransitionCallbackReturn.FAILURE
+        self._camera, self._failure = camera, None
         self.get_logger().info(
-            f"{settings.model} runs on {solver.matcher.runtime}; "
-            f"{self._inputs['image'].topic} in, {self._edges.topic_name} out"
+            f"{settings.model} runs on {self._matching.front_end.solver.matcher.runtime}; "
+            f"{camera.image_topic} in, {self._outputs.edges.topic_name} out"
         )
+        return TransitionCallbackReturn.SUCCESS
 
-    def _on_info(self, info: Any) -> None:
-        self._info = info
+    def on_activate(self, _: LifecycleState) -> TransitionCallbackReturn:
+        assert self._camera is not None
+        self._camera.open()
+        self._active = True
+        return TransitionCallbackReturn.SUCCESS
 
-    def _on_image(self, image: Any) -> None:
-        self._counts["image"] += 1
-        self._pairing.add_image(stamp_ns(image), image)
-        self._submit_ready()
+    def on_deactivate(self, _: LifecycleState) -> TransitionCallbackReturn:
+        self._active = False
+        if self._camera:
+            self._camera.close()
+        return TransitionCallbackReturn.SUCCESS
 
-    def _on_depth(self, depth: Any) -> None:
-        self._counts["depth"] += 1
-        self._pairing.add_depth(stamp_ns(depth), depth)
-        self._submit_ready()
+    def on_cleanup(self, state: LifecycleState) -> TransitionCallbackReturn:
+        self.on_deactivate(state)
+        self._camera = self._matching = None
+        return TransitionCallbackReturn.SUCCESS
 
-    def _submit_ready(self) -> None:
-        for image, depth in self._pairing.ready(flush=not self._settings.depth):
-            if self._info is not None:
-                self._worker.submit(partial(self._process, image, self._info, depth))
+    on_shutdown = on_cleanup
 
-    def _process(self, image: Any, info: Any, depth: Any) -> None:
-        """On the worker thread."""
-        frame = frame_from_messages(image, camera_from_info(info, self._rectified), depth)
-        late = self._front_end.counts["out_of_order"]
-        if star := self._front_end.process(frame):
-            self._edges.publish(star_message(make_message, star))
-        if self._front_end.counts["out_of_order"] > late:
-            raise InputError(f"its stamp, {frame.stamp_ns} ns, is not later than the last image's")
+    def _change_state(self, change: Callable[[Any, Any], Any], request: Any, response: Any) -> Any:
+        """rclpy raises on a transition that the state does not allow, and would never answer."""
+        try:
+            return change(request, response)
+        except RuntimeError:
+            return response
 
-    def _on_error(self, error: Exception) -> None:
-        self._counts["unusable"] += 1
-        expected = isinstance(error, InputError)
-        cause = str(error) if expected else "".join(traceback.format_exception(error))
-        self.get_logger().error(
-            f"Dropped a frame: {cause}", throttle_duration_sec=_PATIENCE_SECONDS
+    def _changeable(self) -> Collection[str]:
+        return TUNABLE if self._matching else NodeSettings.model_fields
+
+    def _on_entry(self, entry: Entry) -> None:
+        if self._paused or not (self._active and self._matching):
+            self._health.drop(Drop.PAUSED)
+            return
+        job = partial(self._matching.process, entry, self._given.settings, time.monotonic())
+        self._health.drop(Drop.PASSED_OVER, times=self._worker.submit(job))
+
+    def _on_frame_error(self, error: Exception) -> None:
+        cause = error.cause if isinstance(error, FrameError) else Drop.ERROR
+        self._health.drop(cause, str(error) if isinstance(error, InputError) else repr(error))
+        self.get_logger().error(f"Dropped a frame: {explain(error)}", throttle_duration_sec=5.0)
+
+    def _on_reset(self, _: Any, response: Any) -> Any:
+        if self._matching is None:
+            return refused(response, "the node is not configured")
+        self._matching.wants_reset = response.success = True
+        response.message = "the next frame starts a new run"
+        return response
+
+    def _on_pause(self, request: Any, response: Any) -> Any:
+        self._paused, response.success = request.data, True
+        response.message = "paused" if self._paused else "running"
+        return response
+
+    async def _on_request(self, request: Any, response: Any) -> Any:
+        if not (self._active and self._matching):
+            return refused(response, "the node is not active")
+        if (views := len(request.neighbors) + 1) > MAX_REQUEST_VIEWS:
+            return refused(
+                response, f"a request has at most {MAX_REQUEST_VIEWS} views, not {views}"
+            )
+        if len(self._worker.tasks) >= MAX_PENDING_REQUESTS:
+            return refused(
+                response, f"{MAX_PENDING_REQUESTS} requests are pending; try again later"
+            )
+        work = self._worker.start(self._matching.answer(request, response))
+        return await finished(self, work, response)
+
+    def _report(self) -> None:
+        self._health.tick()
+        silences = self._camera.silences() if self._camera and self._active else []
+        problems = silences + self._health.problems()
+        if self._failure:
+            problems.append(f"cannot configure: {explain(self._failure)}")
+        level = OK
+        if problems:
+            level = WARN if self._health.recent()[0]["processed"] and not silences else ERROR
+        state = "paused" if self._paused else "running"
+        values = self._health.values() | {"model": self._given.settings.model}
+        if self._matching:
+            front_end = self._matching.front_end
+            values |= {"device": front_end.solver.matcher.runtime, "run_id": front_end.run_id}
+        values["ignored_parameters"] = "; ".join(self._given.unknown)
+        message = "; ".join(problems) or (state if self._active else "not active")
+        self._diagnostics.publish(
+            level, message, values, self._camera.image_topic if self._camera else ""
         )
-
-    def _follow_publishers(self) -> None:
-        for subscription in self._inputs.values():
-            subscription.follow()
-
-    def _report_silence(self) -> None:
-        heard, self._counts_before = self._counts - self._counts_before, self._counts.copy()
-        heard["camera_info"] = self._info is not None
-        for name, subscription in self._inputs.items():
-            if heard[name]:
-                continue
-            if self.count_publishers(subscription.topic):
-                advice = "it has a publisher, so check that it is sending, its type and its QoS"
-            else:
-                others = ", ".join(subscription.alternatives()) or "its topic"
-                advice = f"start the camera, or launch with {name}_topic:= set to {others}"
-            self.get_logger().warning(f"Nothing on {subscription.topic}: {advice}")
 
     def destroy_node(self) -> None:
         self._worker.stop()
+        totals = self._health.totals()
+        drops = "".join(f", {totals[c.value]} {c.value}" for c in Drop if totals[c.value])
+        print(f"{totals['received']} images: {totals['keyframes']} keyframes{drops}", flush=True)
         super().destroy_node()
-        print(
-            f"{self._counts['image']} images: {self._front_end.counts['keyframes']} keyframes, "
-            f"{self._worker.replaced} passed over, {self._counts['unusable']} unusable"
-        )
 
 
-def run(ros_arguments: Sequence[str]) -> None:
-    """Spin until SIGINT or SIGTERM."""
-    try:
-        rclpy.init(
-            args=["star_matcher", *ros_arguments], signal_handler_options=SignalHandlerOptions.NO
-        )
-    except RuntimeError as error:
-        raise InputError(f"cannot start ROS: {' '.join(str(error).split())}") from error
-    node, stopped = StarMatcherNode(), Future()
-
-    def stop(*_: object) -> None:
-        # Under `ros2 launch`, Ctrl-C arrives twice: from the terminal, and again from launch.
-        signal.signal(signal.SIGINT, signal.SIG_IGN)
-        stopped.set_result(None)
-
-    signal.signal(signal.SIGINT, stop)
-    signal.signal(signal.SIGTERM, stop)
-    try:
-        rclpy.spin_until_future_complete(node, stopped)
-    finally:
-        node.destroy_node()
-        rclpy.shutdown()
+make_node = StarMatcherNode

@@ -32,7 +32,7 @@ class FollowingSubscription:
         self._node, self._name, self._types = node, name, types
         self._callback, self._reliability = callback, reliability
         self.topic: str = node.resolve_topic_name(name)
-        likely = types[-1] if self.topic.endswith("/compressed") else types[0]
+        likely = types[-1] if self.topic.endswith(("/compressed", "/compressedDepth")) else types[0]
         self._subscribe(_Terms(likely, reliable=reliability != "best_effort", latched=False))
 
     def follow(self) -> None:
@@ -49,8 +49,11 @@ class FollowingSubscription:
             all(offer.durability == DurabilityPolicy.TRANSIENT_LOCAL for offer in offers),
         )
         if terms != self._terms:
-            self._node.destroy_subscription(self._subscription)
+            self.close()
             self._subscribe(terms)
+
+    def close(self) -> None:
+        self._node.destroy_subscription(self._subscription)
 
     def alternatives(self) -> list[str]:
         """The other topics of a suitable type."""

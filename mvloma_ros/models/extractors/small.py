@@ -63,7 +63,8 @@ class PyramidExtractor(Extractor):
         return self.head(torch.cat(samples, dim=-1))
 
     def positions(self, keypoints: Tensor, height: int, width: int) -> Tensor:
-        return normalised(keypoints, *(side + -side % SIZE_MULTIPLE for side in (height, width)))
+        height, width = (side + -side % SIZE_MULTIPLE for side in (height, width))
+        return normalised(keypoints, height, width)
 
     def _grid(self, height: int, width: int) -> tuple[int, int]:
         """Training's small images get patches as large, in pixels, as a VGA image will."""

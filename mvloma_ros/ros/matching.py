@@ -1,0 +1,79 @@
+"""The matcher's work on its own thread: frames and requests in, messages out."""
+
+import time
+from collections.abc import Generator
+from typing import Any
+
+from mvloma_msgs.msg import Snapshot, StarEdges
+from rclpy.node import Node
+from sensor_msgs.msg import CameraInfo, Image
+
+from mvloma_ros.config import Settings
+from mvloma_ros.evaluation.pictures import StarPicture
+from mvloma_ros.frontend.pipeline import FrontEnd
+from mvloma_ros.frontend.recall import Recall
+from mvloma_ros.frontend.solver import StarSolver
+from mvloma_ros.geometry.camera import Camera
+from mvloma_ros.io.messages import header_message, info_message, star_message
+from mvloma_ros.io.published import snapshot_message, snapshot_of
+from mvloma_ros.io.recording import Entry
+from mvloma_ros.ros.convert import image_message, make_message
+from mvloma_ros.ros.frames import LATCHED
+from mvloma_ros.ros.health import Health
+from mvloma_ros.star import Star
+
+
+class Outputs:
+    def __init__(self, node: Node) -> None:
+        self.edges = node.create_publisher(StarEdges, "mvloma/edges", 10)
+        self.keyframes = node.create_publisher(Snapshot, "mvloma/keyframes", 10)
+        self.camera = node.create_publisher(CameraInfo, "mvloma/camera_info", LATCHED)
+        self.picture = node.create_publisher(Image, "mvloma/star_picture", 1)
+
+
+class Matching:
+    def __init__(self, settings: Settings, outputs: Outputs, health: Health) -> None:
+        # Run ids start from the clock, so that they differ after a restart.
+        self.front_end = FrontEnd(StarSolver(settings), run_id=time.time_ns() // 1000)
+        self.wants_reset = False
+        self._recall, self._outputs, self._health = Recall(self.front_end), outputs, health
+        self._settings = settings
+        self._camera: Camera | None = None
+
+    def process(self, entry: Entry, settings: Settings, arrived: float) -> None:
+        if self.wants_reset:
+            self.wants_reset = False
+            self.front_end.reset()
+        if settings is not self._settings:
+            self._settings = settings
+            self.front_end.tune(settings)
+        retries = self.front_end.solver.retries
+        if star := self.front_end.process(entry.load()):
+            self._publish(star, arrived)
+            self._health.count("keyframes")
+            self._health.count("memory_retries", self.front_end.solver.retries - retries)
+        self._health.count("blank", self.front_end.gauge.blank)
+        self._health.count("processed")
+
+    def answer(self, request: Any, response: Any) -> Generator[None, None, None]:
+        """Fills in a MatchStar response."""
+        center, *neighbors = map(snapshot_of, (request.center, *request.neighbors))
+        described = self._recall.describe(center)
+        response.descriptor = described.descriptor.tolist()
+        response.descriptor_space = described.descriptor_space
+        star = yield from self._recall.match(center, neighbors)
+        response.star, response.success = star_message(make_message, star), True
+
+    def _publish(self, star: Star, arrived: float) -> None:
+        outputs, frame = self._outputs, star.center.frame
+        header = header_message(make_message, frame.stamp_ns, frame.frame_id)
+        if frame.camera != self._camera:
+            self._camera = frame.camera
+            outputs.camera.publish(info_message(make_message, header, frame.camera))
+        if star.edges:
+            outputs.edges.publish(star_message(make_message, star))
+            self._health.add_star(star, time.monotonic() - arrived)
+        if outputs.keyframes.get_subscription_count():
+            outputs.keyframes.publish(snapshot_message(make_message, self._recall.snapshot(star)))
+        if outputs.picture.get_subscription_count():
+            outputs.picture.publish(image_message(header, StarPicture.of(star).drawn()))

@@ -1,0 +1,63 @@
+"""A node as a process: it outlives a callback's exception, and ends promptly when told to."""
+
+import os
+import signal
+import sys
+import threading
+import traceback
+from collections.abc import Sequence
+from importlib import import_module
+
+import rclpy
+from rclpy.clock import Clock, ClockType
+from rclpy.executors import SingleThreadedExecutor
+from rclpy.signals import SignalHandlerOptions
+from rclpy.task import Future
+
+from mvloma_ros.errors import InputError
+
+STEADY = Clock(clock_type=ClockType.STEADY_TIME)
+"""For timers: a simulator's clock may stand still."""
+_GRACE_SECONDS = 1.2
+
+
+def explain(error: BaseException) -> str:
+    expected = isinstance(error, InputError | OSError)
+    return str(error) if expected else "".join(traceback.format_exception(error))
+
+
+def run_node(name: str, ros_arguments: Sequence[str]) -> None:
+    """Spin the node of the module `name` until SIGINT or SIGTERM."""
+    stopped = Future()
+    # A download, or a large model's star, cannot be broken off.
+    deadline = threading.Timer(_GRACE_SECONDS, os._exit, [0])
+    deadline.daemon = True
+
+    def stop(*_: object) -> None:
+        # Under `ros2 launch`, Ctrl-C arrives twice: from the terminal, and again from launch.
+        for number in signal.SIGINT, signal.SIGTERM:
+            signal.signal(number, signal.SIG_IGN)
+        stopped.set_result(None)
+        deadline.start()
+
+    signal.signal(signal.SIGINT, stop)
+    signal.signal(signal.SIGTERM, stop)
+    try:
+        rclpy.init(args=[name, *ros_arguments], signal_handler_options=SignalHandlerOptions.NO)
+    except RuntimeError as error:
+        raise InputError(f"cannot start ROS: {' '.join(str(error).split())}") from error
+    node = import_module(f"mvloma_ros.ros.{name}").make_node()
+    # Python runs signal handlers only between waits.
+    node.create_timer(0.2, lambda: None, clock=STEADY)
+    executor = SingleThreadedExecutor()
+    executor.add_node(node)
+    while not stopped.done():
+        try:
+            executor.spin_until_future_complete(stopped)
+        except Exception as error:
+            node.get_logger().error(explain(error), throttle_duration_sec=5.0)
+    node.destroy_node()
+    rclpy.shutdown()
+    # Unloading torch would take most of a second more.
+    sys.stdout.flush()
+    os._exit(0)

@@ -1,0 +1,49 @@
+"""The matcher's service, for a thread other than the executor's."""
+
+import threading
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from mvloma_msgs.srv import MatchStar
+from rclpy.node import Node
+
+from mvloma_ros.errors import InputError
+from mvloma_ros.io.published import snapshot_message, star_of
+from mvloma_ros.published import Key, PublishedStar, Snapshot
+from mvloma_ros.ros.convert import make_message
+
+_PATIENCE_SECONDS = 120
+
+
+class RemoteMatcher:
+    def __init__(self, node: Node) -> None:
+        self._client = node.create_client(MatchStar, "mvloma/match_star")
+        self.edges: dict[Key, Any] = {}
+        """The Edge messages of the latest star, by neighbour."""
+
+    def match(self, center: Snapshot, neighbors: Sequence[Snapshot]) -> PublishedStar:
+        star, keys = self._call(center, neighbors).star, [n.keyframe.key for n in neighbors]
+        self.edges = dict(zip(keys, star.edges, strict=True))
+        return star_of(star, keys)
+
+    def describe(self, snapshot: Snapshot) -> Snapshot:
+        reply = self._call(snapshot, [])
+        descriptor = np.array(reply.descriptor, np.float32)
+        return replace(snapshot, descriptor=descriptor, descriptor_space=reply.descriptor_space)
+
+    def _call(self, center: Snapshot, neighbors: Sequence[Snapshot]) -> Any:
+        first, *rest = (snapshot_message(make_message, s) for s in (center, *neighbors))
+        future = self._client.call_async(MatchStar.Request(center=first, neighbors=rest))
+        answered = threading.Event()
+        future.add_done_callback(lambda _: answered.set())
+        for _ in range(_PATIENCE_SECONDS):
+            if answered.wait(1.0) or not self._client.service_is_ready():
+                break
+        if not future.done():
+            self._client.remove_pending_request(future)
+            raise InputError("mvloma/match_star did not answer; is the matcher running?")
+        if not (reply := future.result()).success:
+            raise InputError(f"the matcher refused a star: {reply.message}")
+        return reply
