@@ -8,9 +8,20 @@ from numpy.typing import NDArray
 
 from mvloma_ros.errors import Drop, FrameError
 from mvloma_ros.geometry.camera import Camera
+from mvloma_ros.limits import MAX_IMAGE_PIXELS
 
 Grey = NDArray[np.uint8]
 Depth = NDArray[np.float32]
+
+
+def check_size(width: int, height: int, what: str) -> None:
+    if width * height > MAX_IMAGE_PIXELS:
+        raise too_large(f"{what} ({width}x{height})")
+
+
+def too_large(what: str) -> FrameError:
+    limit = f"{MAX_IMAGE_PIXELS / 1e6:.0f} megapixels"
+    return FrameError(Drop.TOO_LARGE, f"{what} is over the limit of {limit}; scale it down")
 
 
 @dataclass(frozen=True)

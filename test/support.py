@@ -11,6 +11,9 @@ from rosbags.rosbag2 import StoragePlugin, Writer
 from rosbags.typesys import Stores, get_typestore
 from scipy.spatial.transform import Rotation
 
+from mvloma_ros.cli.flags import Parser
+from mvloma_ros.cli.inputs import add_recording_flags, open_recording
+from mvloma_ros.errors import FrameError
 from mvloma_ros.geometry.pose import Pose
 from mvloma_ros.io.messages import time_message
 from mvloma_ros.models.catalogue import Model
@@ -103,6 +106,11 @@ def image_message(pixels, encoding, stamp_ns=0, padding=0, big_endian=False):
     )
 
 
+def compressed_message(data, name="jpeg", stamp_ns=0):
+    data = np.frombuffer(bytes(data), np.uint8)
+    return make("sensor_msgs/msg/CompressedImage", header=header(stamp_ns), format=name, data=data)
+
+
 def info_message(camera, stamp_ns=0, binning=0, roi=(0, 0, 0, 0)):
     region = dict(zip(("x_offset", "y_offset", "width", "height"), roi, strict=True))
     return make(
@@ -142,12 +150,40 @@ def camera_topics(frames, prefix="/camera"):
             yield f"{prefix}/depth/image_raw", depth
 
 
-def write_bag(path, messages, storage=StoragePlugin.MCAP):
+def write_bag(path, messages, storage=StoragePlugin.MCAP, cut=()):
+    """The messages at the places in `cut` lose their second half."""
     with Writer(path, version=8, storage_plugin=storage) as writer:
         connections = {}
         for order, (topic, message) in enumerate(messages):
             kind = message.__msgtype__
             if topic not in connections:
                 connections[topic] = writer.add_connection(topic, kind, typestore=STORE)
-            writer.write(connections[topic], order, STORE.serialize_cdr(message, kind))
+            data = STORE.serialize_cdr(message, kind)
+            writer.write(
+                connections[topic], order, data[: len(data) // 2] if order in cut else data
+            )
+    return path
+
+
+def recording(path, *flags):
+    """What `mvloma replay` would read."""
+    parser = Parser("replay")
+    add_recording_flags(parser)
+    return open_recording(path, parser.parse_args(list(map(str, flags))))
+
+
+def drop_of(call, *arguments):
+    """The FrameError that the call must raise, as `cause: message`."""
+    with pytest.raises(FrameError) as caught:
+        call(*arguments)
+    return f"{caught.value.cause.value}: {caught.value}"
+
+
+def write_video(path, images, codec, fps):
+    """From grey or BGR images."""
+    size, in_colour = images[0].shape[1::-1], images[0].ndim == 3
+    writer = cv2.VideoWriter(str(path), cv2.VideoWriter.fourcc(*codec), fps, size, in_colour)
+    for image in images:
+        writer.write(image)
+    writer.release()
     return path

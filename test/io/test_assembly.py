@@ -4,9 +4,8 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support import image_message, info_message
+from support import drop_of, image_message, info_message
 
-from mvloma_ros.errors import Drop, FrameError
 from mvloma_ros.geometry.camera import Camera
 from mvloma_ros.io.assembly import FrameAssembler
 
@@ -52,9 +51,8 @@ def test_each_image_gets_its_calibration(script, focals, waiting):
 
 def test_an_image_without_calibration_comes_out_as_uncalibrated():
     first, second = feed(FrameAssembler(rectified=False), "i1 i2 c2")
-    with pytest.raises(FrameError, match="no CameraInfo") as caught:
-        first.load()
-    assert (caught.value.cause, second.load().camera) == (Drop.UNCALIBRATED, CAMERA)
+    assert drop_of(first.load) == "uncalibrated: the camera is uncalibrated: no CameraInfo has come"
+    assert second.load().camera == CAMERA
 
 
 def test_a_given_camera_replaces_camera_info():

@@ -1,12 +1,18 @@
+import re
+import struct
+import zlib
+from dataclasses import replace
+
 import cv2
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
-from support import header, image_message, make
+from support import compressed_message, drop_of, image_message
 
-from mvloma_ros.errors import InputError
-from mvloma_ros.io.images import decode_depth, decode_image
+from mvloma_ros.errors import FrameError
+from mvloma_ros.io.compression import SUFFIXES
+from mvloma_ros.io.images import decode_depth, decode_image, read_depth, read_image
 
 # Smooth, with three very different channels, so that a swapped pair shows.
 RGB = cv2.resize(
@@ -46,37 +52,189 @@ def test_every_encoding_gives_the_same_picture(encoding, pixels, padding, big_en
     assert np.abs(decoded.astype(int) - GREY)[1:-1, 1:-1].max() <= 2
 
 
-def compressed(data, name="jpeg"):
-    return make("sensor_msgs/msg/CompressedImage", header=header(0), format=name, data=data)
+def encoded(suffix, pixels, *options):
+    return cv2.imencode(suffix, pixels, options)[1].tobytes()
 
 
 @pytest.mark.parametrize(
-    ("suffix", "name"), [(".png", "png"), (".jpg", "rgb8; jpeg compressed bgr8")]
+    ("data", "name"),
+    [
+        (encoded(".png", RGB[..., ::-1]), "png"),
+        (encoded(".png", GREY), "mono8; png compressed "),
+        (encoded(".png", GREY.astype(np.uint16) * 16), "mono16; png compressed "),
+        (encoded(".png", mosaic("grbg")), "bayer_grbg8; png compressed "),
+        (encoded(".jpg", RGB[..., ::-1]), "rgb8; jpeg compressed bgr8"),
+        (encoded(".jpg", GREY), "jpg"),
+        (encoded(".jpg", GREY, cv2.IMWRITE_JPEG_PROGRESSIVE, 1), "progressive"),
+        (encoded(".jpg", GREY, cv2.IMWRITE_JPEG_RST_INTERVAL, 2), "restart markers"),
+        (encoded(".jpg", GREY) + bytes(5000), "padded"),
+        (encoded(".jpg", GREY) + encoded(".jpg", RGB)[200:], "in a used buffer"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
 )
-def test_compressed_images(suffix, name):
-    decoded = decode_image(compressed(cv2.imencode(suffix, RGB[..., ::-1])[1], name))
-    assert np.abs(decoded.astype(int) - GREY).max() <= 3
+def test_compressed_images(data, name):
+    decoded = decode_image(compressed_message(data, name))
+    assert np.abs(decoded.astype(int) - GREY)[1:-1, 1:-1].max() <= 3
 
 
-def test_depth_is_in_metres():
-    millimetres = image_message(np.array([[1500, 0]], np.uint16), "16UC1")
-    metres = image_message(np.array([[1.5, 0]], np.float32), "32FC1", big_endian=True)
-    for message in millimetres, metres:
-        np.testing.assert_allclose(decode_depth(message), [[1.5, 0]], rtol=1e-6)
+@pytest.mark.parametrize("encoding", ["nv12", "nv21"])
+@pytest.mark.parametrize(
+    ("height", "step", "padding"), [(48, 64, 0), (48, 70, 6), (72, 64, 0), (72, 70, 6), (48, 96, 0)]
+)
+def test_planar_yuv_however_its_size_is_stated(encoding, height, step, padding):
+    luma, chroma = np.split(cv2.cvtColor(RGB, cv2.COLOR_RGB2YUV_I420), [48])
+    planes = chroma.reshape(2, 24, 32)[:: 1 if encoding == "nv12" else -1]
+    message = image_message(np.r_[luma, np.dstack(planes).reshape(24, 64)], encoding, 0, padding)
+    message.height, message.step = height, step
+    np.testing.assert_array_equal(decode_image(message), luma)
+    assert np.abs(decode_image(message, colour=True).astype(int) - RGB).mean() < 3
+    message.data = message.data[:-step]
+    assert drop_of(decode_image, message).startswith("damaged")
 
 
-def test_damaged_images_name_their_cause():
-    short, jpeg = image_message(GREY, "mono8"), cv2.imencode(".jpg", GREY)[1]
-    short.data = short.data[:-1]
+def test_depth_is_in_metres_with_zero_in_holes():
+    millimetres = np.array([[1500, 4000, 0, 0, 0]], np.uint16)
+    metres = np.array([[1.5, 4, 0, np.nan, np.inf]], np.float32)
+    a, b = 100 * 101, 1 - 100 * 101 / 10  # as compressed_depth_image_transport does by default
+    inverse = np.array([[a / 1.5 + b, a / 4 + b, 0, 0, 0]]).astype(np.uint16)
+    quantised = struct.pack("<iff", 0, a, b) + encoded(".png", inverse)
+    for message in (
+        image_message(millimetres, "16UC1", padding=3),
+        image_message(metres, "32FC1", big_endian=True),
+        compressed_message(encoded(".png", millimetres), "16UC1; png compressed "),
+        compressed_message(bytes(12) + encoded(".png", millimetres), "16UC1; compressedDepth"),
+        compressed_message(quantised, "32FC1; compressedDepth png"),
+    ):
+        depth = decode_depth(message)
+        assert depth.dtype == np.float32
+        np.testing.assert_allclose(depth, [[1.5, 4, 0, 0, 0]], rtol=5e-4)
+
+
+@pytest.mark.parametrize(
+    ("message", "cause"),
+    [
+        (compressed_message(bytes(40), "16UC1; compressedDepth rvl"), "RVL depth is not supported"),
+        (compressed_message(bytes(5), "32FC1; compressedDepth"), "not a whole"),
+        (compressed_message(encoded(".jpg", GREY)), "neither 16UC1 nor 32FC1"),
+        (image_message(RGB, "rgb8"), "'rgb8' is not supported"),
+    ],
+)
+def test_unusable_depth_names_its_cause(message, cause):
+    assert re.match(f"damaged: .*{cause}", drop_of(decode_depth, message))
+
+
+def test_damaged_images_name_their_cause(capfd):
+    short, png = image_message(GREY, "mono8"), encoded(".png", GREY)
     for message, cause in [
-        (short, "does not fit its 3071 bytes"),
+        (replace(short, data=short.data[:-1]), "does not fit its 3071 bytes"),
+        (replace(short, height=0), "64x0"),
         (image_message(GREY, "rgb8"), "does not fit"),
         (image_message(GREY, "h264"), "'h264' is not supported"),
-        (compressed(jpeg[:100]), "not a whole JPEG"),
-        (compressed(jpeg[:0]), "not a whole JPEG"),
+        (compressed_message(b""), "not a whole JPEG"),
+        (compressed_message(png[:-30]), "not a whole JPEG or PNG"),
     ]:
-        with pytest.raises(InputError, match=cause):
-            decode_image(message)
+        assert re.match(f"damaged: .*{cause}", drop_of(decode_image, message))
+    assert capfd.readouterr().err == ""
+
+
+@pytest.mark.parametrize("ending", [b"", bytes(9000), b"\xff\xd9"], ids=["bare", "zeros", "marker"])
+@given(kept=st.floats(0, 0.95))
+def test_a_jpeg_cut_short_is_never_filled_in(ending, kept):
+    whole = encoded(".jpg", RGB)
+    cut = compressed_message(whole[: int(kept * len(whole))] + ending)
+    assert drop_of(decode_image, cut).startswith("damaged")
+
+
+def claiming(suffix, side):
+    """A small file whose header says that it is large."""
+    data = bytearray(encoded(suffix, GREY))
+    if suffix == ".png":
+        struct.pack_into(">II", data, 16, side, side)
+        struct.pack_into(">I", data, 29, zlib.crc32(data[12:29]))
+    else:
+        struct.pack_into(">HH", data, data.index(b"\xff\xc0") + 5, side, side)
+    return bytes(data)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("side", [8193, 10_000, 60_000])
+@pytest.mark.parametrize("suffix", [".png", ".jpg"])
+def test_a_size_past_the_limit_is_refused_from_the_header(tmp_path, suffix, side):
+    data, file = claiming(suffix, side), tmp_path / f"large{suffix}"
+    file.write_bytes(data)
+    raw = replace(image_message(GREY, "mono16"), width=side, height=side, step=2 * side)
+    for call in (
+        (decode_image, compressed_message(data)),
+        (decode_depth, compressed_message(bytes(12) + data, "16UC1; compressedDepth")),
+        (decode_image, raw),
+        (decode_depth, raw),
+        (read_image, file),
+        (read_depth, file, 1000),
+    ):
+        assert re.match("too_large: .*67 megapixels", drop_of(*call))
+
+
+@pytest.mark.parametrize("suffix", SUFFIXES)
+def test_every_kind_of_file_gives_the_same_picture(tmp_path, suffix):
+    cv2.imwrite(str(tmp_path / f"a{suffix}"), GREY if suffix == ".pgm" else RGB[..., ::-1])
+    assert np.abs(read_image(tmp_path / f"a{suffix}").astype(int) - GREY).max() <= 3
+
+
+@settings(max_examples=200)
+@given(
+    size=st.tuples(st.integers(1, 40), st.integers(1, 40)),
+    order=st.sampled_from(["rgb", "bgr", "rgba", "bgra", "mono"]),
+    bits=st.sampled_from([8, 16]),
+    padding=st.integers(0, 9),
+    big_endian=st.booleans(),
+)
+def test_any_size_and_layout_comes_back_exactly(size, order, bits, padding, big_endian):
+    rgba = np.random.default_rng(size).integers(0, 256, (*size, 4), np.uint8)
+    rgba[0, 0] = 255
+    stored = rgba[..., 0] if order == "mono" else rgba[..., ["rgba".index(c) for c in order]]
+    stored = stored if bits == 8 else stored.astype(np.uint16) * 257 & 0xFFF0
+    decoded = decode_image(image_message(stored, f"{order}{bits}", 0, padding, big_endian), True)
+    np.testing.assert_array_equal(decoded, rgba[..., 0] if order == "mono" else rgba[..., :3])
+
+
+@st.composite
+def raw_messages(draw):
+    names = [name for name, _ in ENCODED] + ["nv12", "nv21", "32FC1", "bayer_rggb16", "", "a\nb"]
+    height, width = draw(st.tuples(*[st.sampled_from([*range(7), 2**32 - 1])] * 2))
+    step = draw(st.sampled_from([0, 1, 1.5, 2, 3, 4, 8]).map(lambda share: int(share * width)))
+    size = min(int(height * step * draw(st.sampled_from([0.5, 1, 1, 1.5]))), 600)
+    message = image_message(GREY, draw(st.sampled_from(names)), big_endian=draw(st.booleans()))
+    data = np.frombuffer(draw(st.binary(min_size=size, max_size=size)), np.uint8)
+    return replace(message, height=height, width=width, step=step, data=data)
+
+
+@st.composite
+def compressed_messages(draw):
+    sources = [(suffix, RGB[:9, :9]) for suffix in (".jpg", ".png", ".bmp", ".tif", ".ppm")]
+    sources += [(".png", GREY[:2, :1].astype(np.uint16)), (".tif", np.ones((3, 3), np.float32))]
+    data = bytearray(encoded(*draw(st.sampled_from(sources))))
+    for _ in range(draw(st.integers(0, 2))):
+        start = draw(st.integers(0, len(data)))
+        data[start : start + draw(st.integers(0, 4))] = draw(st.binary(max_size=4))
+    name = draw(st.sampled_from(["jpeg", "", "bayer_rggb8; png", "32FC1; compressedDepth"]))
+    prefix = draw(st.binary(min_size=12, max_size=12)) if "Depth" in name else b""
+    return compressed_message(prefix + data, name)
+
+
+@pytest.mark.filterwarnings("error")
+@settings(max_examples=600)
+@given(raw_messages() | compressed_messages() | st.binary().map(compressed_message))
+def test_any_message_gives_a_picture_or_a_frame_error(message):
+    for decode, kind in (decode_image, np.uint8), (decode_depth, np.float32):
+        try:
+            pixels = decode(message)
+        except FrameError as error:
+            assert len(str(error).splitlines()) == 1
+            continue
+        assert (pixels.dtype, pixels.ndim) == (kind, 2)
+        assert pixels.size and 0 <= pixels.min() <= pixels.max() < np.inf
+        if decode is decode_image:
+            assert decode(message, colour=True).shape[:2] == pixels.shape
 
 
 def test_agrees_with_cv_bridge():
