@@ -1,14 +1,16 @@
 """Cameras from CameraInfo messages and from calibration files."""
 
 import re
-from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from mvloma_ros.errors import Drop, FrameError, InputError
 from mvloma_ros.geometry.camera import Camera
+from mvloma_ros.io.calibration_formats import Calibration, parse_calibration
 from mvloma_ros.io.tables import read_yaml
+
+_PINHOLE_IF_ZERO = ("", "none", "pinhole", "radtan", "plumb_bob", "rational_polynomial")
 
 
 def is_rectified(setting: str, topic: str) -> bool:
@@ -21,9 +23,12 @@ def is_rectified(setting: str, topic: str) -> bool:
 def camera_from_info(info: Any, rectified: bool) -> Camera:
     """From a CameraInfo of rclpy or rosbags, with its binning and region applied (REP 104)."""
     # ROS 1 spells the matrices in capitals.
-    k, p, d = (getattr(info, n) if hasattr(info, n) else getattr(info, n.upper()) for n in "kpd")
+    k, p, d = (
+        tuple(map(float, getattr(info, n if hasattr(info, n) else n.upper()))) for n in "kpd"
+    )
+    stated = Calibration(int(info.width), int(info.height), k, p, info.distortion_model, d)
     try:
-        camera = _camera(info.width, info.height, k, p, info.distortion_model, d, rectified)
+        camera = _camera(stated, rectified)
     except InputError as error:
         raise FrameError(Drop.UNCALIBRATED, str(error)) from error
     roi, across, down = info.roi, max(info.binning_x, 1), max(info.binning_y, 1)
@@ -39,38 +44,35 @@ def camera_from_info(info: Any, rectified: bool) -> Camera:
 
 
 def read_camera(path: Path, rectified: bool = False, topic: str = "") -> Camera:
-    """From the YAML file that ROS's camera calibrator writes."""
+    """From a YAML file of ROS, OpenCV, Kalibr or EuRoC.
+
+    Of several cameras, a path like camchain.yaml:cam1 picks one, or else the image `topic` does.
+    """
+    name = ""
+    if ":" in path.name and not path.exists():
+        file, name = str(path).rsplit(":", 1)
+        path = Path(file)
     content = read_yaml(path)
     try:
-        return _camera(
-            content["image_width"],
-            content["image_height"],
-            content["camera_matrix"]["data"],
-            content["projection_matrix"]["data"] if rectified else (),
-            content.get("distortion_model", ""),
-            content["distortion_coefficients"]["data"],
-            rectified,
-        )
-    except KeyError as error:
-        raise InputError(f"{path} has no {error}; give a ROS camera calibration file") from error
-    except (TypeError, ValueError) as error:
-        raise InputError(f"{path} is not a usable ROS camera calibration: {error}") from error
+        return _camera(parse_calibration(content, name, topic), rectified)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from error
 
 
-def _camera(
-    width: int,
-    height: int,
-    k: Sequence[float],
-    p: Sequence[float],
-    model: str,
-    d: Sequence[float],
-    rectified: bool,
-) -> Camera:
+def _camera(stated: Calibration, rectified: bool) -> Camera:
+    if rectified and stated.p:
+        fx, _, cx, _, _, fy, cy, *_ = stated.p
+        return Camera(stated.width, stated.height, fx, fy, cx, cy)
+    fx, _, cx, _, fy, cy, *_ = stated.k
+    model, terms = stated.model, stated.d
+    if model.lower() in _PINHOLE_IF_ZERO and not any(terms):
+        return Camera(stated.width, stated.height, fx, fy, cx, cy)
     if rectified:
-        fx, _, cx, _, _, fy, cy, _, _, _, _, _ = map(float, p)
-        return Camera(int(width), int(height), fx, fy, cx, cy)
-    fx, _, cx, _, fy, cy, _, _, _ = map(float, k)
-    terms = tuple(map(float, d))
-    if model != "equidistant" and not any(terms):
-        model, terms = "", ()
-    return Camera(int(width), int(height), fx, fy, cx, cy, model or "plumb_bob", terms)
+        raise InputError(
+            "it has no projection_matrix, which a rectified image needs; use the raw image, or "
+            "set image_type to raw if this calibrates the image as it is"
+        )
+    if model == "equidistant" and not any(terms[4:]):
+        terms = terms[:4]  # some drivers always send five
+    model = model or ("plumb_bob" if len(terms) <= 5 else "rational_polynomial")
+    return Camera(stated.width, stated.height, fx, fy, cx, cy, model, terms)

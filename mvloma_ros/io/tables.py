@@ -44,10 +44,21 @@ def read_text(path: Path) -> str:
         raise InputError(f"{path} is not UTF-8 text; save it as UTF-8") from error
 
 
+class _Loader(yaml.SafeLoader):
+    """Reads OpenCV's tagged matrices as plain mappings."""
+
+
+_Loader.add_multi_constructor(
+    "tag:yaml.org,2002:opencv-", lambda loader, _, node: loader.construct_mapping(node, deep=True)
+)
+
+
 def read_yaml(path: Path) -> dict[str, Any]:
+    # OpenCV's first line, %YAML:1.0, is not valid YAML, and PyYAML takes no tab after a word.
+    text = re.sub(r"(?m)^%YAML.*|(?<=\S) *\t[ \t]*", " ", read_text(path))
     try:
-        content = yaml.safe_load(read_text(path))
-    except yaml.YAMLError as error:
+        content = yaml.load(text, _Loader)
+    except (yaml.YAMLError, ValueError) as error:
         raise InputError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from error
     if not isinstance(content, dict | None):
         raise InputError(f"{path} must hold `name: value` lines")
