@@ -26,7 +26,7 @@ def _parser() -> Parser:
         "inputs",
         nargs="+",
         type=Path,
-        help="a bag or a sequence folder; or a centre image and then its neighbours",
+        help="a bag, a folder or a video; or a centre image and then its neighbours",
     )
     parser.add_argument("--stars", type=Path, help="a centre and its neighbours on each line")
     parser.add_output("the file of edges, one a line; its settings are saved beside it")
@@ -74,7 +74,7 @@ def _from_images(
 ) -> tuple[Iterable[tuple[int, Frame]], list[list[int]]]:
     """Images have no times, so their stamps are their places on the command line."""
     if arguments.stars or arguments.depth:
-        raise InputError("--stars and --depth go with one bag or sequence folder, not with images")
+        raise InputError("--stars and --depth go with one recording, not with images")
     if not arguments.camera:
         for path in arguments.inputs:
             read_image(path)  # a path that is no image is the likelier mistake

@@ -1,12 +1,15 @@
-"""What bags and folders have in common."""
+"""What bags, folders and videos have in common."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Protocol
 
-from mvloma_ros.errors import InputError
+from mvloma_ros.errors import FrameError, InputError
 from mvloma_ros.frame import Frame
+
+DEFAULT_FPS = 30.0
+_MESSAGES_KEPT = 10
 
 
 @dataclass(frozen=True)
@@ -25,13 +28,17 @@ class Recording(Protocol):
 
 
 def readable_frames(entries: Iterable[Entry], problems: Counter[str]) -> Iterator[Frame]:
-    """A damaged frame is counted and left out. If none is whole, the cause is an error."""
+    """An unusable frame is left out, and counted by its message or, past a few, by its cause.
+
+    If none is usable, the first message is an error.
+    """
     whole = False
     for entry in entries:
         try:
             frame = entry.load()
-        except InputError as error:
-            problems[str(error)] += 1
+        except FrameError as error:
+            fits = str(error) in problems or len(problems) < _MESSAGES_KEPT
+            problems[str(error) if fits else f"others dropped as {error.cause.value}"] += 1
             continue
         whole = True
         yield frame
