@@ -33,7 +33,33 @@
     # raw uses the calibration's K and D, rectified its P. auto: rectified if the image topic has
     # the word `rect` in its name. (auto, raw, rectified)
     image_type: "auto"
+    # An image of the camera's shape, black where the robot is, to keep keypoints off it.
+    mask: ""
     # QoS of the subscriptions. auto follows the publisher. (auto, reliable, best_effort)
     reliability: "auto"
     # Subscribe to a depth image, registered to the camera's, and publish metric edges.
     depth: false
+    # A calibration file (ROS, OpenCV or Kalibr) to use instead of CameraInfo.
+    camera_file: ""
+    # Configure and activate the node at once. Off, it waits for a lifecycle manager.
+    autostart: true
+    # Publish odom -> base from the tracker, and map -> odom from loop closure.
+    publish_tf: false
+    # The tracker's frame. Without depth, `_unscaled` is added to the name.
+    odom_frame: "odom"
+    # The frame whose pose is published. By default, the root of the camera's tree in /tf_static, or
+    # the camera's own.
+    base_frame: ""
+    # MiB for the images and keypoints that keep old keyframes matchable. At the bound, the most
+    # redundant keyframes keep only their poses. (>= 1, <= 1048576)
+    map_memory: 512
+    # Keyframes between two tries to close a loop. Once lost, every keyframe tries. (>= 1, <= 1000)
+    loop_interval: 4
+    # Old keyframes matched in one try; twice as many once lost. (>= 2, <= 15)
+    loop_candidates: 3
+    # The fewest inliers of a loop edge. (>= 15, <= 8192)
+    loop_inliers: 50
+    # Loop closure's frame. Without depth, `_unscaled` is added to the name.
+    map_frame: "map"
+    # A saved map to start from, and to relocalise in.
+    load_map: ""

@@ -25,7 +25,9 @@ def star_matcher(context: LaunchContext) -> list[Node]:
     params_file = Path(given["params_file"]).expanduser()
     if not params_file.is_file():
         raise RuntimeError(f"params_file {params_file} does not exist")
-    overrides = {name: given[name] for name in ("model", "device") if given[name]}
+    overrides = {
+        name: given[name] for name in ("model", "device", "camera_file", "mask") if given[name]
+    }
     if given["depth_topic"]:
         overrides["depth"] = True
     node = Node(
@@ -47,6 +49,8 @@ def generate_launch_description() -> LaunchDescription:
     arguments = [
         ("image_topic", TOPICS["image_topic"], "Image or CompressedImage"),
         ("camera_info_topic", "", "CameraInfo; by default the one beside the image topic"),
+        ("camera_file", "", "a calibration file, instead of CameraInfo"),
+        ("mask", "", "an image that is black where the robot is in view"),
         ("depth_topic", "", "depth registered to the image; giving one makes edges metric"),
         ("edges_topic", TOPICS["edges_topic"], "where StarEdges are published"),
         ("model", "", "a model's name or path; by default as in params_file"),

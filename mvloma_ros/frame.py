@@ -12,6 +12,8 @@ from mvloma_ros.limits import MAX_IMAGE_PIXELS
 
 Grey = NDArray[np.uint8]
 Depth = NDArray[np.float32]
+TIME_JUMP_NS = 1_000_000_000
+"""A stamp this far back means that the clock has jumped. A lesser step is only a late frame."""
 
 
 def check_size(width: int, height: int, what: str) -> None:

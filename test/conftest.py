@@ -2,13 +2,16 @@ import os
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 from importlib.metadata import PackageNotFoundError
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import settings
 from support import write_folder
 
 from benchmarks.peer_weights import link_weights
+from benchmarks.worlds import corridor
 from mvloma_ros.cli.main import main
 from mvloma_ros.config import Settings
 from mvloma_ros.frontend.solver import StarSolver
@@ -40,6 +43,17 @@ def folder(tmp_path_factory, frames, poses):
     path = tmp_path_factory.mktemp("sequence")
     write_folder(path, frames, poses)
     return path
+
+
+@pytest.fixture(scope="session")
+def tour(tmp_path_factory):
+    """A rendered walk of six metres, whose ends show nothing in common. It has depth."""
+    world = corridor(1, seed=3, bay_length=12)
+    world = replace(world, views=world.views[:32:2])
+    frames, poses = world.frames(depth=True, compiled=False), list(map(pose_of, world.views))
+    folder = tmp_path_factory.mktemp("tour")
+    write_folder(folder, frames, poses)
+    return SimpleNamespace(folder=folder, frames=frames, poses=poses)
 
 
 @pytest.fixture(scope="session")

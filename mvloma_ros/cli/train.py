@@ -27,7 +27,8 @@ def main(words: Sequence[str]) -> None:
         values = adaptation.DEFAULTS | values
         recording = open_recording(Path(values["from_recording"]), arguments)
     elif any(
-        vars(arguments)[n] for n in ("camera", "depth", "image_topic", "info_topic", "depth_topic")
+        vars(arguments)[n]
+        for n in ("camera", "depth", "image_topic", "info_topic", "depth_topic", "fps")
     ):
         raise InputError("--camera, --depth and the topic flags go with --from-recording")
     inherited = inherited_architecture(folder, parse_settings(TrainingSettings, values).init)

@@ -6,12 +6,11 @@ from itertools import count
 
 from mvloma_ros.config import Settings
 from mvloma_ros.errors import Drop, FrameError
-from mvloma_ros.frame import Frame
+from mvloma_ros.frame import TIME_JUMP_NS, Frame
 from mvloma_ros.frontend.motion import MotionGauge
 from mvloma_ros.frontend.solver import StarSolver, View
 from mvloma_ros.star import Star
 
-_TIME_JUMP_NS = 1_000_000_000
 _LAST_KEYFRAME_SHARE = 0.25
 
 
@@ -34,7 +33,7 @@ class FrontEnd:
         """The star around `frame`, if it is a keyframe. A run's first has no edges."""
         self.counts["frames"] += 1
         if self._latest and frame.stamp_ns <= self._latest.stamp_ns:
-            if self._latest.stamp_ns - frame.stamp_ns < _TIME_JUMP_NS:
+            if self._latest.stamp_ns - frame.stamp_ns < TIME_JUMP_NS:
                 self.counts["out_of_order"] += 1
                 raise FrameError(Drop.OUT_OF_ORDER, "its stamp is not later than the last image's")
             self.reset()

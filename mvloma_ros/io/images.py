@@ -13,6 +13,7 @@ from mvloma_ros.frame import Depth, Frame
 from mvloma_ros.geometry.camera import Camera
 from mvloma_ros.io.compression import decompress
 from mvloma_ros.io.encodings import demosaiced, depth_samples, picture_samples
+from mvloma_ros.io.messages import nanoseconds
 
 IMAGE_TYPES = ("sensor_msgs/msg/Image", "sensor_msgs/msg/CompressedImage")
 INFO_TYPES = ("sensor_msgs/msg/CameraInfo",)
@@ -22,8 +23,7 @@ _DEPTH_HEADER_BYTES = 12
 
 
 def stamp_ns(message: Any) -> int:
-    stamp = message.header.stamp
-    return int(stamp.sec) * 10**9 + int(stamp.nanosec)
+    return nanoseconds(message.header.stamp)
 
 
 def frame_from_messages(image: Any, camera: Camera, depth: Any = None) -> Frame:

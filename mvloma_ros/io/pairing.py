@@ -4,8 +4,9 @@ from collections import deque
 from collections.abc import Iterator
 from typing import Generic, NamedTuple, TypeVar
 
+from mvloma_ros.frame import TIME_JUMP_NS
+
 TOLERANCE_NS = 20_000_000
-_JUMP_NS = 1_000_000_000
 _BACKLOG = 8
 Image = TypeVar("Image")
 Depth = TypeVar("Depth")
@@ -19,8 +20,8 @@ class _Time(NamedTuple):
 
     def then(self, ns: int, other: "_Time") -> "_Time":
         """A stream's next time. Near the `other` stream's, it catches up on laps it missed."""
-        lap = self.lap + (self.ns - ns >= _JUMP_NS)
-        return _Time(max(lap, other.lap) if abs(other.ns - ns) < _JUMP_NS else lap, ns)
+        lap = self.lap + (self.ns - ns >= TIME_JUMP_NS)
+        return _Time(max(lap, other.lap) if abs(other.ns - ns) < TIME_JUMP_NS else lap, ns)
 
 
 class DepthPairing(Generic[Image, Depth]):
@@ -29,7 +30,7 @@ class DepthPairing(Generic[Image, Depth]):
     def __init__(self) -> None:
         self._images: deque[tuple[_Time, Image]] = deque()
         self._depths: deque[tuple[_Time, Depth]] = deque(maxlen=_BACKLOG)
-        self._image_time = self._depth_time = _Time(0, -_JUMP_NS)
+        self._image_time = self._depth_time = _Time(0, -TIME_JUMP_NS)
 
     @property
     def waiting(self) -> int:

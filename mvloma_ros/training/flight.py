@@ -1,6 +1,7 @@
 """A rendered sequence with exact poses, for the demo and for tests. It needs no files."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -50,15 +51,28 @@ class Flight:
     def frames(
         self, views: Sequence[Viewpoint], scene: Scene | None = None, depth: bool = False
     ) -> Iterator[Frame]:
-        width, height = self._size
         for index, view in enumerate(views):
-            shots = Shots.of([(scene or self.scene, view)])
-            brightness, inverse_depth = self._renderer.render(shots, width, height)
-            noisy = 255 * brightness[0, 0].numpy() + self._rng.normal(0, 1.5, (height, width))
-            focal = view.focal * width
-            yield Frame(
-                stamp_of(index),
-                noisy.round().clip(0, 255).astype(np.uint8),
-                Camera(width, height, focal, focal, (width - 1) / 2, (height - 1) / 2),
-                depth=1 / inverse_depth[0, 0].numpy() if depth else None,
+            frame = rendered_frame(
+                self._renderer, scene or self.scene, view, index, self._size, self._rng
             )
+            yield frame if depth else replace(frame, depth=None)
+
+
+def rendered_frame(
+    renderer: Renderer,
+    scene: Scene,
+    view: Viewpoint,
+    index: int,
+    size: tuple[int, int],
+    rng: np.random.Generator,
+) -> Frame:
+    """With a sensor's noise, and exact depth."""
+    (width, height), focal = size, view.focal * size[0]
+    brightness, inverse_depth = renderer.render(Shots.of([(scene, view)]), width, height)
+    noisy = 255 * brightness[0, 0].numpy() + rng.normal(0, 1.5, (height, width))
+    return Frame(
+        stamp_of(index),
+        noisy.round().clip(0, 255).astype(np.uint8),
+        Camera(width, height, focal, focal, (width - 1) / 2, (height - 1) / 2),
+        depth=1 / inverse_depth[0, 0].numpy(),
+    )

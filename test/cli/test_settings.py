@@ -19,6 +19,7 @@ def parse(schema, *words):
 
 def test_the_parameter_file_is_the_schemas(mvloma):
     assert (CONFIG / "star_matcher.yaml").read_text() == mvloma("settings")
+    assert (CONFIG.parent / "docs/settings.md").read_text() == mvloma("settings", "--markdown")
     assert parse(NodeSettings, "--config", CONFIG / "star_matcher.yaml") == NodeSettings()
 
 

@@ -1,4 +1,6 @@
+import json
 from importlib.util import find_spec
+from pathlib import Path
 
 import pytest
 
@@ -9,3 +11,17 @@ def isolated(offline, solver):
     if not (find_spec("rclpy") and find_spec("mvloma_msgs")):
         pytest.skip("needs rclpy and mvloma_msgs")
     return offline
+
+
+@pytest.fixture(scope="session")
+def scripted(isolated, tmp_path_factory):
+    """Runs a script of this folder, and returns what it saved, with the nodes' `log`."""
+
+    def run(name, *words):
+        output = tmp_path_factory.mktemp("script") / "found.json"
+        result = isolated(Path(__file__).with_name(name), *words, output)
+        assert result.returncode == 0, result.stderr
+        assert "Traceback" not in result.stderr
+        return json.loads(output.read_text()) | {"log": result.stderr}
+
+    return run

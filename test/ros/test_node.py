@@ -53,14 +53,14 @@ def test_bad_frames_are_reported_and_the_next_ones_work(play, folder):
     _, result, log = play(folder, "0:10", 3, "faulty", "windw:=3")
     assert "did you mean 'window'" in log
     assert "uncalibrated" in log
-    assert "2 unusable" in log
+    assert "1 damaged, 1 uncalibrated" in log
     assert result.ok >= 3
 
 
 def test_the_newest_frame_wins(play, folder, frames):
     records, _, log = play(folder, "0:10", 100, "reliable", "keyframe_motion:=0")
     assert records[-1].center_stamp_ns == frames[-1].stamp_ns
-    counts = re.search(r"(\d+) images: (\d+) keyframes, (\d+) passed over", log)
+    counts = re.search(r"(\d+) images: (\d+) keyframes, (\d+) passed_over", log)
     images, keyframes, passed_over = map(int, counts.groups())
     assert images == keyframes + passed_over
 

@@ -17,12 +17,11 @@ def test_the_newest_job_wins_and_an_error_does_not_end_the_thread():
     worker = LatestWorker(errors.append)
     worker.submit(slow_failure)
     started.wait(10)
-    for number in range(3):
-        worker.submit(lambda number=number: (done.append(number), finished.set()))
+    replaced = [worker.submit(lambda n=n: (done.append(n), finished.set())) for n in range(3)]
     release.set()
     finished.wait(10)
     worker.stop()
-    assert (done, worker.replaced, [str(error) for error in errors]) == ([2], 2, ["boom"])
+    assert (done, sum(replaced), [str(error) for error in errors]) == ([2], 2, ["boom"])
 
 
 @pytest.mark.parametrize(

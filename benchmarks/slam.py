@@ -1,0 +1,181 @@
+"""Trajectories and loops: real sequences beside pycolmap, a long ring, and look-alike places."""
+
+import argparse
+import time
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from benchmarks.sequences import RealSequence
+from benchmarks.worlds import corridor, ring
+from mvloma_ros.config import ReplaySettings
+from mvloma_ros.evaluation.slam import Slam
+from mvloma_ros.evaluation.trajectories import Outcome, StampedPoses, aligned
+from mvloma_ros.frame import Frame
+from mvloma_ros.frontend.pipeline import FrontEnd
+from mvloma_ros.frontend.recall import Recall
+from mvloma_ros.frontend.solver import StarSolver
+from mvloma_ros.geometry.pose import Pose
+from mvloma_ros.io.folder import SequenceFolder
+from mvloma_ros.io.trajectory import Trajectory, read_trajectory
+from mvloma_ros.map import Link, Map
+
+SEQUENCES = {"tum_fr1_desk": False, "euroc_mh01": False, "kitti_04": False, "hololens_000": True}
+"""And whether each runs with depth."""
+OTHERS = {
+    "tum_fr1_xyz": True,
+    "tum_fr1_rpy": False,
+    "strecha_castle_p19": False,
+    "strecha_fountain_p11": False,
+}
+# A loop edge is false if it is off by more: degrees, and a share of the scene's depth.
+_FALSE_TURN, _FALSE_SHIFT = 10, 0.25
+# Slower than this share of its mean speed, and turning as little, the camera stands still.
+_STILL = 0.1
+
+
+@dataclass(frozen=True)
+class Run:
+    outcome: Outcome
+    map: Map
+    seconds: list[float]
+    """Of each keyframe."""
+
+
+def run(solver: StarSolver, frames: Iterable[Frame]) -> Run:
+    front_end = FrontEnd(solver)
+    slam, times = Slam(Recall(front_end), ReplaySettings()), [time.perf_counter()]
+    for star in front_end.stars(frames, to_the_end=True):
+        slam.add(star)
+        times.append(time.perf_counter())
+    return Run(slam.outcome(), slam.closer.map(), np.diff(times).tolist())
+
+
+def false_loops(found: Map, truth: Trajectory) -> int:
+    """Each centre's unit comes from its other edges, so drift plays no part."""
+    units: dict[object, list[float]] = {}
+    expected = [
+        truth.neighbor_from_center(*(found.nodes[key].stamp_ns for key in (x.center, x.neighbor)))
+        for x in found.links
+    ]
+    pairs = [(link, pose) for link, pose in zip(found.links, expected, strict=True) if pose]
+    for link, pose in pairs:
+        if not link.loop and (length := np.linalg.norm(link.neighbor_from_center.translation)):
+            units.setdefault(link.center, []).append(np.linalg.norm(pose.translation) / length)
+
+    def is_false(link: Link, pose: Pose) -> bool:
+        known, ours = found.snapshots[link.center].keyframe, link.neighbor_from_center
+        if known.metric or link.center in units:
+            unit = 1.0 if known.metric else np.median(units[link.center])
+            depth = unit / np.nanmedian([*known.inverse_depths] if known.metric else [1.0])
+            wrong = (
+                np.linalg.norm(unit * ours.translation - pose.translation) > _FALSE_SHIFT * depth
+            )
+        else:
+            wrong = ours.direction_angle_to(pose) > 2 * _FALSE_TURN
+        return bool(wrong or ours.rotation_angle_to(pose) > _FALSE_TURN)
+
+    return sum(is_false(link, pose) for link, pose in pairs if link.loop)
+
+
+def coverage(poses: StampedPoses, stamps: list[int], truth: Trajectory) -> float:
+    """The share of the time in which the camera moves that lies between the first and last pose."""
+    known = [(stamp, pose) for stamp in stamps if (pose := truth.world_from_camera(stamp))]
+    times = np.array([stamp for stamp, _ in known])
+    steps = np.array([b.difference(a) for (_, a), (_, b) in pairwise(known)]).reshape(-1, 2, 3)
+    speeds = np.linalg.norm(steps, axis=2) / np.diff(times)[:, None]
+    moving = (speeds > _STILL * speeds.mean(0)).any(1) * np.diff(times)
+    return float(
+        moving[(times[:-1] >= poses[0][0]) & (times[1:] <= poses[-1][0])].sum() / moving.sum()
+    )
+
+
+def real(model: str, data: Path) -> None:
+    solver = StarSolver(ReplaySettings(model=model))
+    print(
+        f"\n| `{model}` | Path m | ATE m | Tracker alone | Covered | Parts | Loop edges | False | Seconds |"
+    )
+    print("|---" * 9 + "|")
+    for name, depth in (SEQUENCES | OTHERS).items():
+        sequence, truth = RealSequence(data / name), read_trajectory(data / name)
+        done = run(solver, (e.load() for e in SequenceFolder(data / name, sequence.camera, depth)))
+        facts = done.outcome.summary(truth)
+        covered = coverage(done.outcome.poses, [e.stamp_ns for e in sequence.entries], truth)
+        print(
+            f"| {name}{', depth' * depth} | {facts['length']:.1f} | {facts['ate']:.3f} | "
+            f"{facts['odometry_ate']:.3f} | {covered:.0%} | {facts['parts']} | {facts['loop_edges']} | "
+            f"{false_loops(done.map, truth)} | {sum(done.seconds):.0f} |",
+            flush=True,
+        )
+
+
+def colmap(_: str, data: Path) -> None:
+    from benchmarks.colmap import reconstruct
+
+    print("\n| pycolmap | ATE m, Sim(3) | Covered | Frames placed | Seconds |\n" + "|---" * 5 + "|")
+    for name in SEQUENCES:
+        sequence, truth, start = (
+            RealSequence(data / name),
+            read_trajectory(data / name),
+            time.perf_counter(),
+        )
+        poses = reconstruct(sequence, torch.get_num_threads())
+        seconds, stamps = time.perf_counter() - start, [e.stamp_ns for e in sequence.entries]
+        print(
+            f"| {name} | {aligned(poses, truth, False).ate:.3f} | {coverage(poses, stamps, truth):.0%} | "
+            f"{len(poses)} of {len(stamps)} | {seconds:.0f} |",
+            flush=True,
+        )
+
+
+def long_loop(model: str, _: Path) -> None:
+    world, solver = ring(1000, seed=1), StarSolver(ReplaySettings(model=model, keyframe_motion=0))
+    done = run(solver, world.frames())
+    facts, (early, late) = (
+        done.outcome.summary(world.truth()),
+        (done.seconds[10:110], done.seconds[-100:]),
+    )
+    print(
+        f"\nRing, `{model}`: {facts['poses']} keyframes over {facts['length']:.0f} m; ATE "
+        f"{facts['odometry_ate']:.3f} m open and {facts['ate']:.3f} m closed; {facts['loop_edges']} "
+        f"loop edges, {false_loops(done.map, world.truth())} false; a keyframe takes "
+        f"{1e3 * np.mean(early):.0f} ms at the start and {1e3 * np.mean(late):.0f} ms at the end",
+        flush=True,
+    )
+
+
+def look_alikes(model: str, _: Path) -> None:
+    solver = StarSolver(ReplaySettings(model=model))
+    print(f"\n| Corridor, `{model}` | ATE m | Parts | Loop edges | False |\n" + "|---" * 5 + "|")
+    for seed in (1, 2):
+        world = corridor(4, seed)
+        frames = world.frames()
+        dark = range(len(frames) // 3, len(frames) // 3 + 30)
+        blacked = [replace(f, image=0 * f.image) if n in dark else f for n, f in enumerate(frames)]
+        for name, shown in (f"scene {seed}", frames), ("with 6 m in the dark", blacked):
+            done = run(solver, shown)
+            facts = done.outcome.summary(world.truth())
+            print(
+                f"| {name} | {facts['ate']:.3f} | {facts['parts']} | {facts['loop_edges']} | "
+                f"{false_loops(done.map, world.truth())} |",
+                flush=True,
+            )
+
+
+def main() -> None:
+    parts = {part.__name__: part for part in (real, colmap, long_loop, look_alikes)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path, help="the folder that holds the sequence folders")
+    parser.add_argument("--model", default="mvloma-s")
+    parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
+    arguments = parser.parse_args()
+    for name in arguments.parts:
+        parts[name](arguments.model, arguments.data)
+
+
+if __name__ == "__main__":
+    main()
