@@ -4,11 +4,15 @@ from dataclasses import dataclass
 
 import cv2
 import numpy as np
+from cv2.typing import MatLike
 from numpy.typing import ArrayLike
 
 from mvloma_ros.errors import InputError
+from mvloma_ros.geometry import equidistant
 from mvloma_ros.geometry.pose import Array
 
+MIN_FORWARD = 1e-9
+"""A unit ray with a smaller z is at 90 degrees or past it, and has no depth along z."""
 _TERMS = {"plumb_bob": (4, 5, 8), "rational_polynomial": (5, 8, 12, 14), "equidistant": (4,)}
 _CONVERGED = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 100, 1e-6)
 # OpenCV 5 dropped this name, and gave its `criteria` argument to `undistortPoints`.
@@ -46,46 +50,60 @@ class Camera:
         return np.array([[self.fx, 0, self.cx], [0, self.fy, self.cy], [0, 0, 1]], np.float64)
 
     @property
-    def _is_pinhole(self) -> bool:
-        return self.model != "equidistant" and not any(self.distortion)
+    def is_fisheye(self) -> bool:
+        return self.model == "equidistant"
 
     def project(self, points: Array) -> Array:
-        """Points [N, 3] in front of the camera -> pixels [N, 2]."""
-        plane = points[:, :2] / points[:, 2:]
-        if self._is_pinhole or not len(points):
-            return plane * (self.fx, self.fy) + (self.cx, self.cy)
-        terms, zero = np.array(self.distortion or (0.0,) * 4), np.zeros(3)
-        if self.model == "equidistant":
-            pixels = cv2.fisheye.distortPoints(plane[None], self.matrix, terms)
+        """Points [N, 3] -> pixels [N, 2]. Only a fisheye sees those that are not in front."""
+        if self.is_fisheye:
+            places = equidistant.project(points, self._terms)
+        elif any(self.distortion) and len(points):
+            return np.asarray(self._through_opencv(points)[0], np.float64).reshape(-1, 2)
         else:
-            pixels = cv2.projectPoints(points, zero, zero, self.matrix, terms)[0]
-        return np.asarray(pixels, np.float64).reshape(-1, 2)
+            places = points[:, :2] / points[:, 2:]
+        return places * (self.fx, self.fy) + (self.cx, self.cy)
 
-    def unproject(self, pixels: ArrayLike) -> Array:
-        """Pixels [N, 2] -> rays (x, y, 1), [N, 3]; NaN where the lens model has no such ray."""
-        pixels = np.asarray(pixels, np.float64)
-        rays = np.ones((len(pixels), 3))
-        if self._is_pinhole or not len(pixels):
-            rays[:, :2] = (pixels - (self.cx, self.cy)) / (self.fx, self.fy)
-            return rays
-        terms = np.array(self.distortion or (0.0,) * 4)
-        if self.model == "equidistant":
-            plane = cv2.fisheye.undistortPoints(pixels[None], self.matrix, terms)
-        else:
+    def rays(self, pixels: ArrayLike) -> Array:
+        """Pixels [N, 2] -> rays [N, 3]: a fisheye's of unit length, any other's (x, y, 1).
+
+        NaN where the lens model has no such ray.
+        """
+        pixels = np.asarray(pixels, np.float64).reshape(-1, 2)
+        if self.is_fisheye:
+            return equidistant.bearings(self.places(pixels), self._terms)
+        rays = np.column_stack([self.places(pixels), np.ones(len(pixels))])
+        if any(self.distortion) and len(pixels):
             plane = _undistort(
-                pixels[None], self.matrix, terms, R=None, P=None, criteria=_CONVERGED
+                pixels[None],
+                self.matrix,
+                np.array(self._terms),
+                R=None,
+                P=None,
+                criteria=_CONVERGED,
             )
-        rays[:, :2] = plane.reshape(-1, 2)
-        rays[~(np.abs(self.project(rays) - pixels).max(1) < 0.05)] = np.nan
+            rays[:, :2] = plane.reshape(-1, 2)
+            rays[~(np.abs(self.project(rays) - pixels).max(1) < 0.05)] = np.nan
         return rays
 
-    def pixel_jacobians(self, rays: Array) -> Array:
-        """[N, 2, 2]: how the pixel moves with the x and y of rays (x, y, 1)."""
-        if self.model != "equidistant" and len(rays):
-            zero, terms = np.zeros(3), np.array(self.distortion or (0.0,) * 4)
-            by_translation = cv2.projectPoints(rays, zero, zero, self.matrix, terms)[1][:, 3:5]
-            return np.asarray(by_translation, np.float64).reshape(-1, 2, 2)
-        step = 1e-6
-        moved = self.project((rays + step * np.eye(3, k=-1)[:, None]).reshape(-1, 3))
-        moved = moved.reshape(3, -1, 2)
-        return (moved[1:] - moved[0]).transpose(1, 2, 0) / step
+    def unproject(self, pixels: ArrayLike) -> Array:
+        """Pixels [N, 2] -> rays (x, y, 1), [N, 3]; NaN also at or past 90 degrees off axis."""
+        rays = self.rays(pixels)
+        return rays / np.where(rays[:, 2:] > MIN_FORWARD, rays[:, 2:], np.nan)
+
+    def places(self, pixels: ArrayLike) -> Array:
+        """Pixels [N, 2], in focal lengths from the principal point."""
+        return (np.asarray(pixels, np.float64) - (self.cx, self.cy)) / (self.fx, self.fy)
+
+    def pixel_jacobians(self, points: Array) -> Array:
+        """[N, 2, 3]: how the pixels move with the points [N, 3]."""
+        if self.is_fisheye or not len(points):
+            return equidistant.jacobians(points, self._terms) * [[self.fx], [self.fy]]
+        return np.asarray(self._through_opencv(points)[1][:, 3:6], np.float64).reshape(-1, 2, 3)
+
+    @property
+    def _terms(self) -> tuple[float, ...]:
+        return tuple(self.distortion) or (0.0,) * 4
+
+    def _through_opencv(self, points: Array) -> tuple[MatLike, MatLike]:
+        zero = np.zeros(3)
+        return cv2.projectPoints(points, zero, zero, self.matrix, np.array(self._terms))

@@ -11,13 +11,15 @@ from mvloma_ros.matches import Matches
 
 # However sharp a match is, calibration and shutter add about this much error, in working pixels.
 _SIGMA_FLOOR = 0.15
+MIN_DEPTH = 1e-6
 
 
 @dataclass(frozen=True)
 class Observations:
     """The matches that have a ray in both cameras, most confident first.
 
-    A centre keypoint's point lies on its ray; all error is the neighbour's.
+    A centre keypoint's point lies on its ray; all error is the neighbour's. It is measured
+    on a plane through the tip of the neighbour's ray: z = 1, or for a fisheye the one square to it.
     """
 
     matches: int
@@ -28,11 +30,18 @@ class Observations:
     tracks: NDArray[np.int64]
     """[M] centre keypoint indices."""
     center: Array
-    """[M, 3] rays (x, y, 1)."""
+    """[M, 3] as `Camera.rays` gives them. A point is its ray over its inverse depth."""
     neighbor: Array
-    """[M, 3] rays (x, y, 1)."""
+    normals: Array
+    """[M, 3] of the planes. A point p of the neighbour's frame falls on p / (normal . p)."""
     whiten: Array
-    """[M, 2, 2]: turns a change of the neighbour's (x, y) into multiples of the match's sigma."""
+    """[M, 2, 3]: turns that place into its error, in multiples of the match's sigma."""
+    to_row: Array
+    """[M, 3]: turns that place into its image row, in focal lengths below the axis."""
+    center_places: Array
+    """[M, 2] in the centre's image, in focal lengths from the axis."""
+    fisheye: bool
+    """Whether either camera is one."""
     sigma: Array
     """[M] in working pixels."""
     focal: float
@@ -43,12 +52,18 @@ class Observations:
         cls, matches: Matches, center: Camera, neighbor: Camera, pixel_size: float = 1.0
     ) -> "Observations":
         """`pixel_size` is how many of the neighbour's pixels a working pixel spans."""
-        ours = center.unproject(matches.center_pixels)
-        theirs = neighbor.unproject(matches.neighbor_pixels)
+        ours = center.rays(matches.center_pixels)
+        theirs = neighbor.rays(matches.neighbor_pixels)
         order = np.argsort(-matches.confidence, kind="stable").astype(np.int64)
         order = order[np.isfinite(ours + theirs)[order].all(1)]
+        ours, theirs = ours[order], theirs[order]
         sigma = np.hypot(matches.sigma[order] / pixel_size, _SIGMA_FLOOR, dtype=np.float64)
-        whiten = neighbor.pixel_jacobians(theirs[order]) / (sigma * pixel_size)[:, None, None]
+        jacobians = neighbor.pixel_jacobians(theirs)
+        if neighbor.is_fisheye:
+            rows = neighbor.places(matches.neighbor_pixels[order])[:, 1:]
+            normals, to_row = theirs, rows * theirs + jacobians[:, 1] / neighbor.fy
+        else:
+            to_row, normals = np.eye(3)[1:, None].repeat(len(order), axis=1)
         focal = (neighbor.fx + neighbor.fy) / 2 / pixel_size
         tracks = matches.center_indices[order]
         return cls(
@@ -56,9 +71,13 @@ class Observations:
             order,
             matches.confidence[order].astype(np.float64),
             tracks,
-            ours[order],
-            theirs[order],
-            whiten,
+            ours,
+            theirs,
+            normals,
+            jacobians / (sigma * pixel_size)[:, None, None],
+            to_row,
+            center.places(matches.center_pixels[order]) if center.is_fisheye else ours[:, :2],
+            center.is_fisheye or neighbor.is_fisheye,
             sigma,
             focal,
         )
@@ -74,19 +93,16 @@ class Observations:
 
     def errors(self, points: Array) -> Array:
         """Points [M, 3] of the neighbour's frame -> their reprojection errors [M, 2], in sigmas."""
-        return self._whitened(
-            points[:, :2] / np.maximum(points[:, 2:], 1e-6) - self.neighbor[:, :2]
-        )
+        return on_planes(self._whitened(points).T, self._depths(points)).T
 
     def triangulate(self, pose: Pose) -> tuple[Array, Array]:
         """Each match's best inverse depth in the centre, and the information of it: [M] each."""
         turned = self.center @ pose.rotation.T
-        x, t = self.neighbor[:, :2], pose.translation
-        gap = self._whitened(turned[:, :2] - x * turned[:, 2:])
-        slope = self._whitened(t[:2] - x * t[2])
+        t = pose.translation
+        gap, slope = self._whitened(turned), (self.whiten.reshape(-1, 3) @ t).reshape(-1, 2)
         steepness = np.einsum("mi,mi->m", slope, slope)
         inverse_depth = -np.einsum("mi,mi->m", gap, slope) / (steepness + 1e-30)
-        depth_ratio = np.maximum(turned[:, 2] + inverse_depth * t[2], 0.05)
+        depth_ratio = np.maximum(self._depths(turned) + inverse_depth * (self.normals @ t), 0.05)
         return inverse_depth, steepness / depth_ratio**2
 
     def squared_errors(self, pose: Pose, inverse_depth: Array | None = None) -> Array:
@@ -98,5 +114,13 @@ class Observations:
         )
         return np.einsum("mi,mi->m", errors, errors)
 
-    def _whitened(self, change: Array) -> Array:
-        return self.whiten[:, :, 0] * change[:, :1] + self.whiten[:, :, 1] * change[:, 1:]
+    def _whitened(self, points: Array) -> Array:
+        return np.einsum("mij,mj->mi", self.whiten, points)
+
+    def _depths(self, points: Array) -> Array:
+        return np.einsum("mi,mi->m", self.normals, points)
+
+
+def on_planes(whitened: Array, depths: Array) -> Array:
+    """The errors [2, M] of points that far along their normals. Those behind are far off."""
+    return np.where(depths > MIN_DEPTH, whitened, 1e3) / np.maximum(depths, MIN_DEPTH)

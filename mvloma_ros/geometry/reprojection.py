@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from mvloma_ros.geometry.observations import Observations
+from mvloma_ros.geometry.observations import MIN_DEPTH, Observations, on_planes
 from mvloma_ros.geometry.pose import Array, cross_matrices
 from mvloma_ros.geometry.robust import robust_cost, robust_weights
 
@@ -22,7 +22,7 @@ _CELL = 0.1
 
 @dataclass(frozen=True)
 class Depths:
-    """Inverse depths along the centre's z axis, by keypoint index, and the information of each."""
+    """Inverse depths, by the centre's keypoint index, and the information of each."""
 
     inverse: Array
     information: Array
@@ -57,6 +57,8 @@ class Fit:
     """[3, N] in the neighbours, times the inverse depth."""
     by_depth: Array
     """[3, N]: how they move with it."""
+    depths: Array
+    """Of `points`, along their normals."""
     errors: Array
     squared_errors: Array
 
@@ -89,9 +91,11 @@ class Problem:
         self.spans = [slice(end - n, end) for n, end in zip(counts, np.cumsum(counts), strict=True)]
         self.tracks = np.concatenate([edge.tracks for edge in edges])
         self.center = np.concatenate([edge.center for edge in edges]).T.copy()
-        self.seen = np.concatenate([edge.neighbor[:, :2] for edge in edges]).T.copy()
-        self.whiten = np.concatenate([edge.whiten for edge in edges]).transpose(2, 1, 0).copy()
-        self.center_rows = self.center[1].clip(-_MAX_ROW, _MAX_ROW)
+        self.normals = np.concatenate([edge.normals for edge in edges]).T.copy()
+        self.whiten = np.concatenate([edge.whiten for edge in edges]).T.copy()
+        self.to_row = np.concatenate([edge.to_row for edge in edges]).T.copy()
+        self.center_places = np.concatenate([edge.center_places for edge in edges]).T
+        self.center_rows = self.center_places[1].clip(-_MAX_ROW, _MAX_ROW)
         # For each edge, the unknowns of its pose, its shutter and the centre's.
         twists = [(e, len(edges) + e, 2 * len(edges)) for e in range(len(edges))]
         self.columns = (6 * np.array(twists)[..., None] + np.arange(6)).reshape(-1, 18)
@@ -108,11 +112,10 @@ class Problem:
             parts[:9, span], parts[9:, span] = matrix @ source[:, span], matrix[:3, 3:]
         points = parts[:3] + self.center_rows * parts[6:9]
         # The predicted row: with the seen one, squashing the image would shrink the noise too.
-        points += _rows(points) * parts[3:6]
-        np.maximum(points[2], 1e-6, out=points[2])
-        gap = points[:2] / points[2] - self.seen
-        errors = self.whiten[0] * gap[0] + self.whiten[1] * gap[1]
-        return Fit(unknowns, points, parts[9:], errors, errors[0] ** 2 + errors[1] ** 2)
+        points += self._rows(points, self._depths(points)) * parts[3:6]
+        depths = self._depths(points)
+        errors = on_planes(np.einsum("jin,jn->in", self.whiten, points), depths)
+        return Fit(unknowns, points, parts[9:], depths, errors, errors[0] ** 2 + errors[1] ** 2)
 
     def cost(self, fit: Fit, slack: float = 1.0) -> float:
         cost = robust_cost(fit.squared_errors, slack)
@@ -124,7 +127,7 @@ class Problem:
     def clustering(self, fit: Fit) -> Array:
         """[E]: how many matches count as one, by how alike the errors of nearby ones are."""
         errors = fit.errors * robust_weights(fit.squared_errors)
-        x, y = np.floor(self.center[:2] / _CELL).astype(np.int64) % 64
+        x, y = np.floor(self.center_places / _CELL).astype(np.int64) % 64
         cells, ratios = 64 * y + x, []
         for span in self.spans:
             pooled = sum((np.bincount(cells[span], axis) ** 2).sum() for axis in errors[:, span])
@@ -136,8 +139,7 @@ class Problem:
         weights = robust_weights(fit.squared_errors, slack)
         root, (x, y, z) = np.sqrt(weights), fit.points
         # By the point's x, y and z; each is [2, N].
-        dx, dy = self.whiten * (root / z)
-        dz = -(dx * x + dy * y) / z
+        dx, dy, dz = (self.whiten - self.normals[:, None] * fit.errors) * (root / fit.depths)
         rho, (tx, ty, tz) = inverse_depths[self.tracks], fit.by_depth
         by_depth, errors = dx * tx + dy * ty + dz * tz, fit.errors * root
         by_twist = np.array(
@@ -158,7 +160,8 @@ class Problem:
         variance = ((inverse_depths > 0) | (depth_gradient < 0)) / (information * 1.000001 + 1e-9)
         redundancy = (2 - steepness / (information[self.tracks] + 1e-12)) * weights
         mixed = by_twist[:, 0] * by_depth[0] + by_twist[:, 1] * by_depth[1]
-        shares = np.array([np.ones_like(z), _rows(fit.points), self.center_rows])[:, None]
+        rows = self._rows(fit.points, fit.depths)
+        shares = np.array([np.ones_like(z), rows, self.center_rows])[:, None]
 
         size = 12 * len(poses) + 6
         matrix, coupling = np.zeros((size, size)), np.zeros((len(inverse_depths), size))
@@ -186,9 +189,11 @@ class Problem:
         gradient -= (variance * depth_gradient) @ coupling
         return System(matrix, gradient, coupling.T, information, depth_gradient, variance, noise)
 
+    def _depths(self, points: Array) -> Array:
+        return np.maximum(np.einsum("jn,jn->n", self.normals, points), MIN_DEPTH)
 
-def _rows(points: Array) -> Array:
-    return np.clip(points[1] / np.maximum(points[2], 1e-6), -_MAX_ROW, _MAX_ROW)
+    def _rows(self, points: Array, depths: Array) -> Array:
+        return np.clip(np.einsum("jn,jn->n", self.to_row, points) / depths, -_MAX_ROW, _MAX_ROW)
 
 
 def _adjoints(poses: Array) -> Array:

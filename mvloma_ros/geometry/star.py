@@ -8,6 +8,7 @@ import numpy as np
 
 from mvloma_ros.config import PoseSettings
 from mvloma_ros.geometry.adjustment import EdgeFit, adjust_alone
+from mvloma_ros.geometry.camera import MIN_FORWARD
 from mvloma_ros.geometry.estimate import Estimate, Scale, Status
 from mvloma_ros.geometry.observations import Observations
 from mvloma_ros.geometry.pose import Array
@@ -30,7 +31,7 @@ _CONVINCING_SHARE = 0.8
 class StarGeometry:
     estimates: list[Estimate]
     inverse_depths: Array
-    """[K] along the centre's z axis, at the star's scale; NaN where unknown."""
+    """[K] along the centre's z axis, at the star's scale; NaN where unknown or not ahead."""
 
 
 def estimate_star(
@@ -40,11 +41,15 @@ def estimate_star(
     measured: Depths | None = None,
     pool: Executor | None = None,
 ) -> StarGeometry:
-    """`keypoints` is how many the centre has. With their `measured` depths, edges are metric."""
+    """`keypoints` is how many the centre has. With their `measured` 1/z, edges are metric.
+
+    Otherwise the unit is the points' median depth: for a fisheye, their median distance.
+    """
+    forward = _forward(edges, keypoints)
     views = TwoViews(edges, settings, pool)
     structures, scale = [], Scale.METRIC
     if settings.refine and measured is not None:
-        found = build_structure(views, measured, {}, metric=True)
+        found = build_structure(views, _along_rays(measured, forward), {}, metric=True)
         structures = [found] if found else []
     if settings.refine and not structures:
         structures, scale = monocular_structures(views, keypoints), Scale.STAR
@@ -68,12 +73,26 @@ def estimate_star(
             if estimate.status is not Status.FAILED:
                 joined[index] = estimate
         if any(estimate.scale is scale for estimate in joined.values()):
-            inverse_depths[known] = best.depths.inverse[known] / unit
+            inverse_depths[known] = best.depths.inverse[known] / unit / forward[known]
     views.prepare([index for index in range(len(edges)) if index not in joined])
     return StarGeometry(
         [joined.get(i) or _alone(edge, views[i], settings) for i, edge in enumerate(edges)],
         inverse_depths,
     )
+
+
+def _forward(edges: Sequence[Observations], keypoints: int) -> Array:
+    """[K]: the z of each keypoint's ray; NaN if that is not ahead, and 1 if it has no match."""
+    forward = np.ones(keypoints)
+    for edge in edges:
+        forward[edge.tracks] = edge.center[:, 2]
+    return np.where(forward > MIN_FORWARD, forward, np.nan)
+
+
+def _along_rays(measured: Depths, forward: Array) -> Depths:
+    inverse, information = measured.inverse * forward, measured.information / forward**2
+    known = np.isfinite(inverse + information)
+    return Depths(np.where(known, inverse, 0), np.where(known, information, 0))
 
 
 def _convinces(edge: Observations, fit: EdgeFit) -> bool:

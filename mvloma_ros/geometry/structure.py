@@ -8,6 +8,7 @@ import numpy as np
 from mvloma_ros.geometry import ransac
 from mvloma_ros.geometry.adjustment import EdgeFit, adjust
 from mvloma_ros.geometry.observations import Observations
+from mvloma_ros.geometry.pinholes import Pinholes
 from mvloma_ros.geometry.pose import Array, Mask, Pose, directions
 from mvloma_ros.geometry.reprojection import Depths
 from mvloma_ros.geometry.robust import robust_cost
@@ -19,7 +20,6 @@ _HIDING_SHUTTER = 0.05
 """A shutter's spread, as a share of the star's widest parallax."""
 _MIN_SHARED = 8
 _AMPLE_SHARED = 30
-_PNP_SAMPLE = 100
 _AGREEMENT = 25.0
 """In sigmas squared."""
 _DEPTH_SLACK = 0.03
@@ -94,7 +94,8 @@ def _mirror_image(edges: Sequence[Observations], structure: Structure) -> Struct
         return None
     poses = {}
     for index, fit in structure.fits.items():
-        rays, sideways = edges[index].center, fit.pose.translation * (1, 1, 0)
+        rays, across = edges[index].center, Pinholes.of(edges[index]).from_neighbor.rotation[:2]
+        sideways = across @ fit.pose.translation @ across
         seen = rays @ fit.pose.rotation.T + (far + near) * sideways
         rotation = align(directions(rays), directions(seen), edges[index].confidence)[0]
         poses[index] = Pose(rotation, fit.pose.translation - 2 * sideways)
@@ -158,9 +159,7 @@ def _place(views: TwoViews, index: int, depths: Depths) -> Pose | None:
     if shared.sum() < _MIN_SHARED:
         return None
     inverse = depths.inverse[edge.tracks]
-    use = np.flatnonzero(shared)[:: shared.sum() // _PNP_SAMPLE + 1]
-    points, threshold = edge.center[use] / inverse[use, None], 3 * views.settings.inlier_threshold
-    candidates = [ransac.absolute_pose(points, edge.neighbor[use], edge.focal, threshold)]
+    candidates = [ransac.absolute_pose(edge, shared, inverse, 3 * views.settings.inlier_threshold)]
     errors = [_disagreement(edge, candidates[0], depths)]
     if (
         shared.sum() < _AMPLE_SHARED

@@ -83,7 +83,7 @@ def analyse(edge: Observations, settings: PoseSettings) -> TwoView:
     if len(edge) < settings.min_inliers:
         return nothing
     threshold = settings.inlier_threshold
-    pose = ransac.relative_pose(edge, threshold, _sample(edge))
+    pose = ransac.relative_pose(edge, threshold, _confident(edge), _RANSAC_SAMPLE)
     errors = edge.squared_errors(pose)
     inliers = fitting(edge, errors, settings)
     supported = is_supported(edge, inliers, settings)
@@ -107,11 +107,11 @@ def analyse(edge: Observations, settings: PoseSettings) -> TwoView:
     return TwoView(poses, inliers)
 
 
-def _sample(edge: Observations) -> slice:
-    """Evenly from the most confident matches."""
+def _confident(edge: Observations) -> slice:
+    """The matches that hold most of the confidence."""
     held = np.cumsum(edge.confidence)
     end = max(_RANSAC_SAMPLE // 4, int(np.searchsorted(held, _RANSAC_CONFIDENCE_SHARE * held[-1])))
-    return slice(0, end, end // _RANSAC_SAMPLE + 1)
+    return slice(end)
 
 
 def _rank_with_plane_twin(
