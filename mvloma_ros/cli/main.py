@@ -16,6 +16,7 @@ COMMANDS = {
     "evaluate": "score edges against ground truth",
     "export": "write a saved map as a TUM trajectory and a COLMAP model",
     "train": "train a model, or adapt one to a recording of your camera",
+    "doctor": "check the install, the model, and a recording or the live topics",
     "download": "fetch the weights that models need, for a robot without internet",
     "textures": "collect photographs for training from Debian packages",
     "settings": "print the nodes' parameter file, with defaults and descriptions",

@@ -1,0 +1,1 @@
+"""The checks of `mvloma doctor`: install, model, topics and frames."""

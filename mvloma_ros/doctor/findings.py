@@ -1,0 +1,44 @@
+"""What a check says."""
+
+from dataclasses import dataclass
+from enum import Enum
+
+
+class Level(str, Enum):
+    OK = "ok"
+    WARNING = "warning"
+    """It will run, but perhaps not as well as it could."""
+    PROBLEM = "problem"
+
+
+@dataclass(frozen=True)
+class Finding:
+    level: Level
+    subject: str
+    text: str
+    """Unless all is well: the cause, and after a semicolon the fix."""
+
+    def __str__(self) -> str:
+        return f"{self.level.value:8} {self.subject:12} {' '.join(self.text.split())}"
+
+
+def ok(subject: str, text: str) -> Finding:
+    return Finding(Level.OK, subject, text)
+
+
+def warning(subject: str, text: str) -> Finding:
+    return Finding(Level.WARNING, subject, text)
+
+
+def problem(subject: str, text: str) -> Finding:
+    return Finding(Level.PROBLEM, subject, text)
+
+
+def refusal(subject: str, error: Exception) -> Finding:
+    """Most errors name their own fix. The rest are about a file."""
+    fix = "" if ";" in str(error) else "; repair that file, or change the flag that asks for it"
+    return problem(subject, f"{error}{fix}")
+
+
+def fault(subject: str, text: str, serious: bool) -> Finding:
+    return (problem if serious else warning)(subject, text)

@@ -1,0 +1,59 @@
+"""The images' times."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from mvloma_ros.doctor.findings import Finding, fault, ok, problem, warning
+from mvloma_ros.doctor.sample import Sample
+
+_MANY = 0.25
+_SLOW_HZ = 5.0
+_CLOCK_SECONDS = 2.0
+_STAMP_IT = "make the driver stamp each image with the time of its exposure"
+
+
+def check_stamps(sample: Sample) -> Iterator[Finding]:
+    steps, count = sample.steps, len(sample.stamps_ns)
+    # One zero is a clock's start.
+    if (zeros := sample.stamps_ns.count(0)) > 1:
+        yield problem("stamps", f"{zeros} of {count} are zero; {_STAMP_IT}")
+    elif repeats := (steps == 0).sum():
+        text = f"{repeats} of {count} repeat the last, and are dropped; {_STAMP_IT}"
+        yield fault("stamps", text, repeats > _MANY * count)
+    if backwards := (steps < 0).sum():
+        yield fault(
+            "stamps",
+            f"{backwards} of {count} go back, by up to {-steps.min():.3g} s, which drops the frame "
+            "or starts a new run; keep to one publisher and one clock, and do not loop a bag",
+            backwards > _MANY * count,
+        )
+    if count < 2:
+        yield warning("rate", "there is only one image; an edge needs two")
+    elif (steps > 0).any():
+        if (steps > 0).all():
+            yield ok("stamps", f"all {count} rise")
+        yield _check_rate(1 / float(np.median(steps[steps > 0])), sample.skipped_share)
+
+
+def check_clock(lag: float, simulated: bool, use_sim_time: bool) -> Finding:
+    """`lag` is how many seconds after their stamps images arrive, by this machine's clock."""
+    if abs(lag) < _CLOCK_SECONDS:
+        return ok("clock", f"images arrive {1e3 * lag:.0f} ms after their stamps")
+    if simulated and use_sim_time:
+        return ok("clock", "/clock is published, and use_sim_time is set")
+    fix = "/clock is published, so set use_sim_time:=true"
+    if not simulated:
+        fix = "synchronise the camera's host, or play a bag with --clock and set use_sim_time:=true"
+    side = "behind" if lag > 0 else "ahead of"
+    return warning("clock", f"stamps are {abs(lag):.0f} s {side} this machine's clock; {fix}")
+
+
+def _check_rate(hertz: float, skipped: float) -> Finding:
+    rate = f"{hertz:.3g} images a second"
+    if skipped > _MANY:
+        fix = "lower the camera's size or rate, or compress its images"
+        return warning("rate", f"{rate}, but gaps leave out {skipped:.0%} of them; {fix}")
+    if hertz < _SLOW_HZ:
+        return warning("rate", f"only {rate}; raise the camera's rate, or move it slowly")
+    return ok("rate", rate)
