@@ -8,7 +8,7 @@ from mvloma_ros.doctor.findings import Finding, fault, ok, problem, warning
 from mvloma_ros.doctor.sample import Sample
 
 _MANY = 0.25
-_SLOW_HZ = 5.0
+_SLOW_HZ = 4.5
 _CLOCK_SECONDS = 2.0
 _STAMP_IT = "make the driver stamp each image with the time of its exposure"
 

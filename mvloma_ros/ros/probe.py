@@ -9,6 +9,7 @@ from typing import Any
 
 import rclpy
 from rclpy.executors import SingleThreadedExecutor
+from rclpy.logging import LoggingSeverity
 from rclpy.node import Node
 from rclpy.qos import ReliabilityPolicy
 from rclpy.signals import SignalHandlerOptions
@@ -29,6 +30,8 @@ class _Probe(Node):
         self, topics: Mapping[str, str], assembler: FrameAssembler, reliability: str
     ) -> None:
         super().__init__("mvloma_doctor", start_parameter_services=False, enable_rosout=False)
+        # It would warn of the QoS that each subscription tries before it follows its publisher.
+        self.get_logger().set_level(LoggingSeverity.ERROR)
         self._assembler, self._sample = assembler, Sample()
         self._heard: Counter[str] = Counter()
         self._lags: list[float] = []
