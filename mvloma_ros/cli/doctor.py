@@ -87,24 +87,23 @@ def _check_all(arguments: argparse.Namespace) -> Iterator[Finding]:
 
 
 def _check_topics(arguments: argparse.Namespace) -> Iterator[Finding]:
-    from mvloma_ros.cli.flags import given_settings
+    from mvloma_ros.cli.flags import read_settings
     from mvloma_ros.config import NodeSettings
     from mvloma_ros.doctor.topics import check_live
     from mvloma_ros.io.assembly import FrameAssembler
     from mvloma_ros.io.calibration import is_rectified, read_camera
     from mvloma_ros.ros.probe import listen
 
-    node = given_settings(NodeSettings, arguments)
+    node = read_settings(NodeSettings, arguments)
     image = arguments.image_topic or "/camera/image_raw"
     rectified, topics = is_rectified(arguments.settings.image_type, image), {"image": image}
-    file = arguments.camera or node.get("camera_file")
+    file = arguments.camera or node.camera_file
     camera = read_camera(Path(file).expanduser(), rectified, image) if file else None
     if camera is None:
         beside = PurePosixPath(image.removesuffix("/compressed")).parent / "camera_info"
         topics["camera_info"] = arguments.info_topic or str(beside)
-    if arguments.depth or node.get("depth"):
+    if arguments.depth or node.depth:
         topics["depth"] = arguments.depth_topic or "/camera/depth/image_raw"
     assembler = FrameAssembler(rectified, camera, "depth" in topics)
-    reliability = node.get("reliability", "auto")
-    hearing = listen(topics, assembler, reliability, arguments.seconds)
-    yield from check_live(hearing, reliability, bool(node.get("use_sim_time")))
+    hearing = listen(topics, assembler, node.reliability, arguments.seconds)
+    yield from check_live(hearing, node.reliability)

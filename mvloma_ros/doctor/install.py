@@ -13,7 +13,7 @@ from packaging.requirements import Requirement
 from mvloma_ros import __version__
 from mvloma_ros.doctor.findings import Finding, fault, ok, problem, warning
 
-_MODULES = {"opencv-python-headless": "cv2", "pyyaml": "yaml"}
+_MODULES = {"opencv-python-headless": "cv2", "pillow": "PIL", "pyyaml": "yaml"}
 
 
 def shipped_file(name: str) -> Path | None:

@@ -36,13 +36,11 @@ def check_stamps(sample: Sample) -> Iterator[Finding]:
         yield _check_rate(1 / float(np.median(steps[steps > 0])), sample.skipped_share)
 
 
-def check_clock(lag: float, simulated: bool, use_sim_time: bool) -> Finding:
+def check_clock(lag: float, simulated: bool) -> Finding:
     """`lag` is how many seconds after their stamps images arrive, by this machine's clock."""
     if abs(lag) < _CLOCK_SECONDS:
         return ok("clock", f"images arrive {1e3 * lag:.0f} ms after their stamps")
-    if simulated and use_sim_time:
-        return ok("clock", "/clock is published, and use_sim_time is set")
-    fix = "/clock is published, so set use_sim_time:=true"
+    fix = "/clock is published, so run the nodes with use_sim_time:=true"
     if not simulated:
         fix = "synchronise the camera's host, or play a bag with --clock and set use_sim_time:=true"
     side = "behind" if lag > 0 else "ahead of"

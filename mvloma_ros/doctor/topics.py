@@ -38,11 +38,11 @@ class Hearing:
     """Whether /clock is published."""
 
 
-def check_live(hearing: Hearing, reliability: str, use_sim_time: bool) -> Iterator[Finding]:
+def check_live(hearing: Hearing, reliability: str) -> Iterator[Finding]:
     for role in hearing.topics:
         yield _check_topic(role, hearing, reliability)
     if hearing.lag is not None:
-        yield check_clock(hearing.lag, hearing.simulated, use_sim_time)
+        yield check_clock(hearing.lag, hearing.simulated)
     depth = hearing.topics.get("depth")
     yield from check_frames(hearing.sample, bool(depth and depth.heard))
 

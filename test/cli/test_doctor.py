@@ -13,6 +13,7 @@ from support import camera_topics, image_message, write_bag, write_camera
 
 from mvloma_ros.cli.main import main
 from mvloma_ros.doctor import install
+from mvloma_ros.doctor.stamps import check_clock
 from mvloma_ros.frame import Frame
 from mvloma_ros.geometry.camera import Camera
 from mvloma_ros.io.recording import Entry
@@ -132,6 +133,10 @@ def test_a_calibration_file_cures_a_bag_without_one(doctor, tmp_path):
     write_camera(tmp_path / "camera.yaml", CAMERA)
     bag = write_bag(tmp_path / "bag", stream()[::2])
     assert says(doctor(bag, "--camera", tmp_path / "camera.yaml"), "ok calibration")
+
+
+def test_far_stamps_under_a_simulated_clock_ask_for_use_sim_time():
+    assert re.match("warning .*60 s ahead.*/clock.*use_sim_time:=true", str(check_clock(-60, True)))
 
 
 def test_an_unreadable_file_is_named(doctor, tmp_path):
