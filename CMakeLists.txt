@@ -12,5 +12,5 @@ ament_python_install_package(mvloma_ros)
 install(PROGRAMS scripts/star_matcher scripts/tracker scripts/loop_closure
   DESTINATION lib/${PROJECT_NAME})
 install(PROGRAMS scripts/mvloma DESTINATION bin)
-install(DIRECTORY launch config DESTINATION share/${PROJECT_NAME})
+install(DIRECTORY launch config examples requirements DESTINATION share/${PROJECT_NAME})
 ament_package()

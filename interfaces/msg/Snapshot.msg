@@ -5,7 +5,7 @@ uint8 FORMAT_VERSION=1
 std_msgs/Header header
 uint8 format_version
 uint64 run_id
-Keyframe keyframe           # as in its star; the first keyframe of a run has no depths
+Keyframe keyframe           # as in its star; with no pose there, depths are the depth image's
 bool metric                 # whether its inverse depths are in 1 / metres
 sensor_msgs/CameraInfo camera       # K and D apply to the image as it is
 sensor_msgs/CompressedImage image

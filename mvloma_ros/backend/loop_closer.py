@@ -83,6 +83,8 @@ class LoopCloser:
         key = star.center.key
         if key in self.graph.nodes:
             return False
+        if snapshot:  # with no edge to place them, only it has the depth image's depths
+            star = replace(star, center=snapshot.keyframe)
         self.graph.add_star(star, self._links(star, snapshot))
         self._since_search += 1
         self._since_settled += 1

@@ -6,14 +6,12 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import torch
-from huggingface_hub import try_to_load_from_cache
 
 from mvloma_ros.config import Settings
 from mvloma_ros.doctor.findings import Finding, Level, ok, refusal, warning
 from mvloma_ros.errors import InputError
 from mvloma_ros.frontend.solver import StarSolver
 from mvloma_ros.models.catalogue import Model
-from mvloma_ros.models.downloads import WeightsFile
 from mvloma_ros.models.runtime import choose_runtime
 
 
@@ -48,7 +46,7 @@ def _check_weights(settings: Settings) -> Finding:
     model = Model.find(settings.model, settings.weights_folder)
     own_backbone = settings.backbone_weights and isinstance(model.source, Path)
     if not (model.folder or own_backbone):
-        missing = [str(file.relative_path) for file in model.downloads() if not _is_cached(file)]
+        missing = [str(file.relative_path) for file in model.downloads() if not file.cached()]
         if missing:
             return warning(
                 "model",
@@ -57,9 +55,3 @@ def _check_weights(settings: Settings) -> Finding:
             )
     StarSolver(settings)
     return ok("model", f"{settings.model} loads, with nothing to download")
-
-
-def _is_cached(file: WeightsFile) -> bool:
-    if "://" in file.source:
-        return Path(torch.hub.get_dir(), "mvloma", file.name).is_file()
-    return isinstance(try_to_load_from_cache(file.source, file.name, revision=file.pin), str)

@@ -10,8 +10,8 @@ import numpy as np
 
 from mvloma_ros.frame import Frame
 from mvloma_ros.frontend.pipeline import FrontEnd
-from mvloma_ros.frontend.solver import View
-from mvloma_ros.geometry.estimate import Estimate, Scale
+from mvloma_ros.frontend.solver import View, sensed_inverse_depths
+from mvloma_ros.geometry.estimate import Estimate, Scale, Status
 from mvloma_ros.io.images import decode_image
 from mvloma_ros.published import Key, PublishedKeyframe, Snapshot
 from mvloma_ros.star import Star
@@ -32,13 +32,20 @@ class Recall:
         pixels = frame.pixels(matcher.uses_colour)
         pixels = pixels[..., ::-1] if pixels.ndim == 3 else pixels
         jpeg = cv2.imencode(".jpg", pixels, [cv2.IMWRITE_JPEG_QUALITY, _JPEG_QUALITY])[1]
+        depths, metric = (
+            star.inverse_depths,
+            any(e.estimate.scale is Scale.METRIC for e in star.edges),
+        )
+        if all(edge.estimate.status is Status.FAILED for edge in star.edges):
+            sensed = sensed_inverse_depths(center)
+            depths, metric = (depths, False) if sensed is None else (sensed, True)
         keyframe = PublishedKeyframe(
             Key(star.run_id, center.id),
             frame.stamp_ns,
             frame.frame_id,
             center.keypoints,
-            star.inverse_depths.astype(np.float32),
-            any(edge.estimate.scale is Scale.METRIC for edge in star.edges),
+            depths.astype(np.float32),
+            metric,
         )
         descriptor = matcher.describe(self._front_end.window[0].features)
         return Snapshot(

@@ -84,7 +84,7 @@ class StarSolver:
             for found, view in zip(matches, neighbors, strict=True)
         ]
         if inverse_depths is None:
-            inverse_depths = _sensed_inverse_depths(center.keyframe)
+            inverse_depths = sensed_inverse_depths(center.keyframe)
         measured = None if inverse_depths is None else _measured(inverse_depths)
         # On matrices this small BLAS threads gain nothing, and they spin on after each call.
         with self._libraries.limit(limits=1, user_api="blas"):
@@ -109,7 +109,7 @@ class StarSolver:
         return self._match(center, neighbors[:half]) + self._match(center, neighbors[half:])
 
 
-def _sensed_inverse_depths(keyframe: Keyframe) -> Array | None:
+def sensed_inverse_depths(keyframe: Keyframe) -> Array | None:
     depth, image = keyframe.frame.depth, keyframe.frame.image
     if depth is None:
         return None

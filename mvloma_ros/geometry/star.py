@@ -11,10 +11,11 @@ from mvloma_ros.geometry.adjustment import EdgeFit, adjust_alone
 from mvloma_ros.geometry.camera import MIN_FORWARD
 from mvloma_ros.geometry.estimate import Estimate, Scale, Status
 from mvloma_ros.geometry.observations import Observations
-from mvloma_ros.geometry.pose import Array
+from mvloma_ros.geometry.pose import Array, Mask
 from mvloma_ros.geometry.reprojection import Depths
 from mvloma_ros.geometry.robust import robust_cost
 from mvloma_ros.geometry.structure import (
+    AMPLE_SHARED,
     Structure,
     build_structure,
     monocular_structures,
@@ -55,7 +56,7 @@ def estimate_star(
         structures, scale = monocular_structures(views, keypoints), Scale.STAR
 
     joined: dict[int, Estimate] = {}
-    inverse_depths = np.full(keypoints, np.nan)
+    inverse_depths, known = np.full(keypoints, np.nan), np.zeros(keypoints, bool)
     if structures:
         best, *rivals = structures
         known = well_known(best.depths)
@@ -76,7 +77,7 @@ def estimate_star(
             inverse_depths[known] = best.depths.inverse[known] / unit / forward[known]
     views.prepare([index for index in range(len(edges)) if index not in joined])
     return StarGeometry(
-        [joined.get(i) or _alone(edge, views[i], settings) for i, edge in enumerate(edges)],
+        [joined.get(i) or _alone(edge, views[i], known, settings) for i, edge in enumerate(edges)],
         inverse_depths,
     )
 
@@ -117,7 +118,8 @@ def _in_doubt(estimate: Estimate) -> Estimate:
     return replace(estimate, status=Status.AMBIGUOUS) if estimate.status is Status.OK else estimate
 
 
-def _alone(edge: Observations, view: TwoView, settings: PoseSettings) -> Estimate:
+def _alone(edge: Observations, view: TwoView, known: Mask, settings: PoseSettings) -> Estimate:
+    """An edge that shares many `known` points and still did not join is at odds with the star."""
     if view.turn is not None:
         return judge_turn(edge, view.turn, view.inliers)
     if not view.poses:
@@ -125,4 +127,5 @@ def _alone(edge: Observations, view: TwoView, settings: PoseSettings) -> Estimat
     fit = adjust_alone(edge, view.poses[0])
     unit = 1 / max(float(np.linalg.norm(fit.pose.translation)), 1e-30)
     estimate = judge(edge, fit, Scale.UNIT, unit, settings)
-    return _in_doubt(estimate) if len(view.poses) > 1 else estimate
+    at_odds = known[edge.tracks].sum() >= AMPLE_SHARED
+    return _in_doubt(estimate) if at_odds or len(view.poses) > 1 else estimate

@@ -19,7 +19,7 @@ _SEEDS_AT_A_TIME = 2
 _HIDING_SHUTTER = 0.05
 """A shutter's spread, as a share of the star's widest parallax."""
 _MIN_SHARED = 8
-_AMPLE_SHARED = 30
+AMPLE_SHARED = 30
 _AGREEMENT = 25.0
 """In sigmas squared."""
 _DEPTH_SLACK = 0.03
@@ -162,7 +162,7 @@ def _place(views: TwoViews, index: int, depths: Depths) -> Pose | None:
     candidates = [ransac.absolute_pose(edge, shared, inverse, 3 * views.settings.inlier_threshold)]
     errors = [_disagreement(edge, candidates[0], depths)]
     if (
-        shared.sum() < _AMPLE_SHARED
+        shared.sum() < AMPLE_SHARED
         or np.average(errors[0] < _AGREEMENT, weights=edge.confidence) < 0.75
     ):
         both = shared & views[index].inliers

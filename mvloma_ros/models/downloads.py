@@ -31,31 +31,37 @@ class WeightsFile:
     def find(self, folder: Path | None) -> Path:
         """In `folder` if there is one, and then never online; else in the cache, or downloaded."""
         if folder is None:
-            return self._from_url() if "://" in self.source else self._from_hub()
+            return self.cached() or (self._from_url() if "://" in self.source else self._from_hub())
         if not (folder / self.relative_path).is_file():
             raise InputError(f"{folder} has no {self.relative_path}; `mvloma download` fetches it")
         return folder / self.relative_path
 
+    def cached(self) -> Path | None:
+        if "://" in self.source:
+            return self._url_cache if self._url_cache.is_file() else None
+        from huggingface_hub import try_to_load_from_cache
+
+        found = try_to_load_from_cache(self.source, self.name, revision=self.pin)
+        return Path(found) if isinstance(found, str) else None
+
+    @property
+    def _url_cache(self) -> Path:
+        return Path(torch.hub.get_dir(), "mvloma", self.name)
+
     def _from_url(self) -> Path:
-        path = Path(torch.hub.get_dir(), "mvloma", self.name)
-        if not path.is_file():
-            self._announce()
-            path.parent.mkdir(parents=True, exist_ok=True)
-            try:
-                with replacing(path) as scratch:
-                    url = f"{self.source}/{self.name}"
-                    torch.hub.download_url_to_file(url, str(scratch), self.pin)
-                    read_tensors(scratch)  # without a checksum, only this notices a cut transfer
-            except Exception as error:
-                raise self._unavailable(error) from error
-        return path
+        self._announce()
+        self._url_cache.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            with replacing(self._url_cache) as scratch:
+                torch.hub.download_url_to_file(f"{self.source}/{self.name}", str(scratch), self.pin)
+                read_tensors(scratch)  # without a checksum, only this notices a cut transfer
+        except Exception as error:
+            raise self._unavailable(error) from error
+        return self._url_cache
 
     def _from_hub(self) -> Path:
-        from huggingface_hub import hf_hub_download, try_to_load_from_cache
+        from huggingface_hub import hf_hub_download
 
-        cached = try_to_load_from_cache(self.source, self.name, revision=self.pin)
-        if isinstance(cached, str):
-            return Path(cached)
         self._announce()
         try:
             return Path(hf_hub_download(self.source, self.name, revision=self.pin))

@@ -76,7 +76,7 @@ def test_every_frame_is_accounted_for(seen):
 
 
 def test_thresholds_change_and_bad_values_are_refused(seen):
-    causes = "greater than or equal to 2", "valid number", "model cannot change", "windw"
+    causes = "greater than or equal to 2", "valid number", "model cannot change", "undeclared"
     for reason, cause in zip(seen["refused"], causes, strict=True):
         assert cause in reason
     assert (seen["tuned"], seen["after_tuning"]) == ([True] * 3, [1, 300])
