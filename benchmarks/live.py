@@ -1,6 +1,5 @@
 """The real node at 30 Hz over DDS, in a network namespace with only loopback."""
 
-import os
 import subprocess
 import sys
 import time
@@ -10,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
+from benchmarks.isolation import isolated
 from benchmarks.memory import mebibytes
 from benchmarks.sequences import RealSequence
 from mvloma_ros.config import Settings
@@ -38,11 +38,8 @@ class Samples:
 def report(models: list[str], data: Path) -> None:
     print("\n| Live | Stars | p50 ms | p99 ms | The stages, p50 | The same without ROS |", end="")
     print(" First edge s | Peak MiB |\n" + "|---" * 8 + "|", flush=True)
-    unshare = ["unshare", "-n" if os.geteuid() == 0 else "-rn"]
-    script = 'PATH=$PATH:/usr/sbin ip link set lo up && exec "$@"'
     for model in models:
-        command = [sys.executable, "-m", "benchmarks.live", model, str(data)]
-        output = subprocess.check_output([*unshare, "sh", "-c", script, "sh", *command], text=True)
+        output = subprocess.check_output(isolated("-m", "benchmarks.live", model, data), text=True)
         print(output.splitlines()[-1], flush=True)
 
 

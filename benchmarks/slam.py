@@ -97,7 +97,8 @@ def coverage(poses: StampedPoses, stamps: list[int], truth: Trajectory) -> float
 def real(model: str, data: Path) -> None:
     solver = StarSolver(ReplaySettings(model=model))
     print(
-        f"\n| `{model}` | Path m | ATE m | Tracker alone | Covered | Parts | Loop edges | False | Seconds |"
+        f"\n| `{model}` | Path m | ATE m | Tracker alone | Covered | Parts | Loop edges |"
+        " False | Seconds |"
     )
     print("|---" * 9 + "|")
     for name, depth in (SEQUENCES | OTHERS).items():
@@ -107,8 +108,8 @@ def real(model: str, data: Path) -> None:
         covered = coverage(done.outcome.poses, [e.stamp_ns for e in sequence.entries], truth)
         print(
             f"| {name}{', depth' * depth} | {facts['length']:.1f} | {facts['ate']:.3f} | "
-            f"{facts['odometry_ate']:.3f} | {covered:.0%} | {facts['parts']} | {facts['loop_edges']} | "
-            f"{false_loops(done.map, truth)} | {sum(done.seconds):.0f} |",
+            f"{facts['odometry_ate']:.3f} | {covered:.0%} | {facts['parts']} | "
+            f"{facts['loop_edges']} | {false_loops(done.map, truth)} | {sum(done.seconds):.0f} |",
             flush=True,
         )
 
@@ -126,8 +127,8 @@ def colmap(_: str, data: Path) -> None:
         poses = reconstruct(sequence, torch.get_num_threads())
         seconds, stamps = time.perf_counter() - start, [e.stamp_ns for e in sequence.entries]
         print(
-            f"| {name} | {aligned(poses, truth, False).ate:.3f} | {coverage(poses, stamps, truth):.0%} | "
-            f"{len(poses)} of {len(stamps)} | {seconds:.0f} |",
+            f"| {name} | {aligned(poses, truth, False).ate:.3f} | "
+            f"{coverage(poses, stamps, truth):.0%} | {len(poses)} of {len(stamps)} | {seconds:.0f} |",
             flush=True,
         )
 
@@ -141,8 +142,9 @@ def long_loop(model: str, _: Path) -> None:
     )
     print(
         f"\nRing, `{model}`: {facts['poses']} keyframes over {facts['length']:.0f} m; ATE "
-        f"{facts['odometry_ate']:.3f} m open and {facts['ate']:.3f} m closed; {facts['loop_edges']} "
-        f"loop edges, {false_loops(done.map, world.truth())} false; a keyframe takes "
+        f"{facts['odometry_ate']:.3f} m open and {facts['ate']:.3f} m closed; "
+        f"{facts['loop_edges']} loop edges, {false_loops(done.map, world.truth())} false; "
+        "a keyframe takes "
         f"{1e3 * np.mean(early):.0f} ms at the start and {1e3 * np.mean(late):.0f} ms at the end",
         flush=True,
     )

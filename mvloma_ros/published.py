@@ -65,3 +65,5 @@ class Snapshot:
     descriptor_space: str
     """Descriptors compare only where this is equal. It changes with the model."""
     jpeg: NDArray[np.uint8]
+    seeing_since: int = 0
+    """The id of the first keyframe after the camera was last blind or silent."""

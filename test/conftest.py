@@ -1,7 +1,5 @@
 import os
-import shutil
 import subprocess
-import sys
 from dataclasses import replace
 from importlib.metadata import PackageNotFoundError
 from types import SimpleNamespace
@@ -10,6 +8,7 @@ import pytest
 from hypothesis import settings
 from support import write_folder
 
+from benchmarks.isolation import isolated
 from benchmarks.peer_weights import link_weights
 from benchmarks.worlds import corridor
 from mvloma_ros.cli.main import main
@@ -64,16 +63,13 @@ def solver():
 @pytest.fixture(scope="session")
 def offline():
     """Runs Python in a network namespace with only loopback."""
-    unshare = ["unshare", "-n" if os.geteuid() == 0 else "-rn"]
-    ip = shutil.which("ip", path=f"{os.environ['PATH']}:/usr/sbin")
-    if not ip or subprocess.run([*unshare, "true"], check=False).returncode:
+    if subprocess.run(isolated("-c", ""), check=False).returncode:
         pytest.skip("needs iproute2 and the right to make a network namespace")
 
     def run(*words):
-        command = [*unshare, "sh", "-c", f'{ip} link set lo up && exec "$@"', "sh", sys.executable]
         local = {"ROS_AUTOMATIC_DISCOVERY_RANGE": "LOCALHOST", "GLOO_SOCKET_IFNAME": "lo"}
         return subprocess.run(
-            [*command, *map(str, words)],
+            isolated(*words),
             env=os.environ | local,
             capture_output=True,
             text=True,

@@ -7,6 +7,7 @@ uint8 format_version
 uint64 run_id
 Keyframe keyframe           # as in its star; with no pose there, depths are the depth image's
 bool metric                 # whether its inverse depths are in 1 / metres
+uint64 seeing_since         # the first keyframe after the camera was last blind or silent
 sensor_msgs/CameraInfo camera       # K and D apply to the image as it is
 sensor_msgs/CompressedImage image
 

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from itertools import islice
 from typing import Protocol
@@ -43,6 +43,7 @@ class LoopCloser:
         self.loops: list[Link] = []
         self.loaded: set[Key] = set()
         self._home: Key | None = None
+        self._seeing_since = Key(0, 0)
         self._sightings: dict[Key, Sightings] = {}
         self._look_alikes: set[Key] = set()
         self._since_search = self._since_settled = 0
@@ -85,7 +86,14 @@ class LoopCloser:
             return False
         if snapshot:  # with no edge to place them, only it has the depth image's depths
             star = replace(star, center=snapshot.keyframe)
-        self.graph.add_star(star, self._links(star, snapshot))
+            self._seeing_since = Key(key.run_id, snapshot.seeing_since)
+        links = self._links(star, snapshot)
+        # While it was blind, the camera may have moved on to a place that looks the same.
+        across = {link.neighbor for link in links if link.neighbor < self._seeing_since}
+        if self._seeing_since.run_id == key.run_id and self._around(across) & self._look_alikes:
+            self._look_alikes |= across | {key}
+            links = [link for link in links if link.neighbor not in across]
+        self.graph.add_star(star, links)
         self._since_search += 1
         self._since_settled += 1
         self._unsettled.add(key)
@@ -132,6 +140,10 @@ class LoopCloser:
         neighbors = {other.keyframe.key: other.keyframe for other in known if other}
         return links_of(star, star.center.points(snapshot.camera if snapshot else None), neighbors)
 
+    def _around(self, keys: Collection[Key]) -> set[Key]:
+        """Those keyframes, and the ones linked to them."""
+        return {*keys, *(end for x in self.graph.links(keys) for end in (x.center, x.neighbor))}
+
     def _candidates(self, query: Snapshot, young: bool) -> list[Key]:
         """They must be as like the query as the least like of those that it is linked to."""
         key, snapshots = query.keyframe.key, self.places.snapshots
@@ -156,8 +168,7 @@ class LoopCloser:
             verdict = judge_loops(self.graph, by_part[part], depth, self._look_alikes)
             if verdict.contradicted:
                 ends = [center.key, *(link.neighbor for link in by_part[part])]
-                for link in self.graph.links(ends):
-                    self._look_alikes |= {link.center, link.neighbor}
+                self._look_alikes |= self._around(ends)
             self.graph.add_links(verdict.accepted, bend=verdict.bends)
             closed += verdict.accepted
         part = self.graph.nodes[center.key].part

@@ -20,33 +20,27 @@ def similarity(first: Snapshot, second: Snapshot) -> float:
 
 
 class Places:
-    """At the bound, the snapshot most like the one before it goes, so the map thins out evenly."""
+    """At the bound, the snapshot that leaves the least gap goes, so the map thins out evenly."""
 
     def __init__(self, limit_bytes: int, snapshots: Iterable[Snapshot] = ()) -> None:
-        self.snapshots: dict[Key, Snapshot] = {}
-        self.bytes, self._limit = 0, limit_bytes
-        self._redundancy: dict[Key, float] = {}
-        for snapshot in snapshots:
-            self._keep(snapshot)
+        self.snapshots = {snapshot.keyframe.key: snapshot for snapshot in snapshots}
+        self.bytes, self._limit = sum(map(size_of, self.snapshots.values())), limit_bytes
+        self._bridges: dict[tuple[Key, Key], float] = {}
 
     def add(self, snapshot: Snapshot) -> list[Key]:
         """Returns the keyframes that made room for it."""
-        self._keep(snapshot)
+        self.snapshots[snapshot.keyframe.key] = snapshot
+        self.bytes += size_of(snapshot)
         dropped = []
         while self.bytes > self._limit and len(self.snapshots) > 2:
-            keys = list(self.snapshots)
-            at = 1 + int(np.argmax([self._redundancy[key] for key in keys[1:-1]]))
-            before, key, after = keys[at - 1 : at + 2]
-            self.bytes -= size_of(self.snapshots.pop(key))
-            del self._redundancy[key]
-            self._redundancy[after] = similarity(self.snapshots[before], self.snapshots[after])
-            dropped.append(key)
+            keys, known = list(self.snapshots), self._bridges
+            self._bridges = {
+                pair: known.get(pair) or similarity(*(self.snapshots[key] for key in pair))
+                for pair in zip(keys, keys[2:], strict=False)
+            }
+            dropped.append(keys[1 + int(np.argmax(list(self._bridges.values())))])
+            self.bytes -= size_of(self.snapshots.pop(dropped[-1]))
         return dropped
-
-    def _keep(self, snapshot: Snapshot) -> None:
-        last, key = next(reversed(self.snapshots.values()), snapshot), snapshot.keyframe.key
-        self.snapshots[key], self._redundancy[key] = snapshot, similarity(last, snapshot)
-        self.bytes += size_of(snapshot)
 
     def redescribe(self, space: str, describe: Callable[[Snapshot], Snapshot]) -> None:
         """Bring the descriptors that another model made into this `space`."""

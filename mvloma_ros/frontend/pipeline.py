@@ -2,7 +2,7 @@
 
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator
-from itertools import count
+from itertools import pairwise
 
 from mvloma_ros.config import Settings
 from mvloma_ros.errors import Drop, FrameError
@@ -12,6 +12,8 @@ from mvloma_ros.frontend.solver import StarSolver, View
 from mvloma_ros.star import Star
 
 _LAST_KEYFRAME_SHARE = 0.25
+# A gap in which the camera may have gone anywhere is this long, and this many frames.
+_BLIND_NS, _BLIND_PERIODS = 1_000_000_000, 3
 
 
 class FrontEnd:
@@ -26,7 +28,9 @@ class FrontEnd:
         self.gauge = MotionGauge(settings.keyframe_motion)
         self.window: deque[View] = deque(maxlen=settings.window - 1)
         """The newest first."""
-        self._ids = count()
+        self.seeing_since = self._next_id = 0
+        """The id of the first keyframe after the camera was last blind or silent."""
+        self._seen_ns: deque[int] = deque(maxlen=3)
         self._latest: Frame | None = None
 
     def process(self, frame: Frame) -> Star | None:
@@ -39,6 +43,11 @@ class FrontEnd:
             self.reset()
         self._latest = frame
         moved = self.gauge.is_keyframe(frame.image, self.solver.mask_of(frame))
+        if not self.gauge.blank:
+            self._seen_ns.append(frame.stamp_ns)
+            *_, period, gap = 0, 0, *(b - a for a, b in pairwise(self._seen_ns))
+            if gap > max(_BLIND_NS, _BLIND_PERIODS * period):
+                self.seeing_since = self._next_id
         return self._star(frame) if moved else None
 
     def stars(self, frames: Iterable[Frame], to_the_end: bool = False) -> Iterator[Star]:
@@ -66,8 +75,9 @@ class FrontEnd:
         self.window = deque(list(self.window)[: settings.window - 1], settings.window - 1)
 
     def _star(self, frame: Frame) -> Star:
-        center, neighbors = self.solver.view(frame, next(self._ids)), list(self.window)
+        center, neighbors = self.solver.view(frame, self._next_id), list(self.window)
         star = self.solver.solve(center, neighbors, self.run_id)
         self.window.appendleft(center)
+        self._next_id += 1
         self.counts["keyframes"] += 1
         return star

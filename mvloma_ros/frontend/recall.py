@@ -49,7 +49,12 @@ class Recall:
         )
         descriptor = matcher.describe(self._front_end.window[0].features)
         return Snapshot(
-            keyframe, frame.camera, descriptor, matcher.descriptor_space, np.array(jpeg, np.uint8)
+            keyframe,
+            frame.camera,
+            descriptor,
+            matcher.descriptor_space,
+            np.array(jpeg, np.uint8),
+            self._front_end.seeing_since,
         )
 
     def describe(self, snapshot: Snapshot) -> Snapshot:

@@ -15,7 +15,7 @@ from mvloma_ros.io.results import EdgeRecord
 from mvloma_ros.star import Star
 
 
-def _typestore() -> Typestore:
+def typestore() -> Typestore:
     """Jazzy's types and ours, whose definitions lie in the checkout or in the install prefix."""
     places = (
         parent / place
@@ -32,7 +32,7 @@ def _typestore() -> Typestore:
 @contextmanager
 def edge_bag_writer(path: Path) -> Iterator[Callable[[Star], None]]:
     """A new mcap bag, with stars on /mvloma/edges."""
-    store = _typestore()
+    store = typestore()
 
     def make(name: str, **fields: Any) -> Any:
         return store.types[name](**fields)
@@ -47,6 +47,6 @@ def edge_bag_writer(path: Path) -> Iterator[Callable[[Star], None]]:
 
 
 def read_edge_bag(path: Path, topic: str = "") -> list[EdgeRecord]:
-    bag = Bag(path, _typestore())
+    bag = Bag(path, typestore())
     messages = bag.messages(bag.choose([STAR_EDGES], topic, "--edges-topic"))
     return [edge_record(edge) for _, star in messages for edge in star.edges]

@@ -45,7 +45,14 @@ def write_map(path: Path, saved: Map) -> None:
         "nodes": [(k, n.stamp_ns, n.part, n.unit, n.metric) for k, n in saved.nodes.items()],
         "links": [(x.center, x.neighbor, x.ratio, x.trusted, x.loop) for x in links],
         "snapshots": [
-            (k, s.keyframe.frame_id, s.keyframe.metric, asdict(s.camera), s.descriptor_space)
+            (
+                k,
+                s.keyframe.frame_id,
+                s.keyframe.metric,
+                asdict(s.camera),
+                s.descriptor_space,
+                s.seeing_since,
+            )
             for k, s in saved.snapshots.items()
         ],
         "sightings": list(saved.sightings),
@@ -92,11 +99,11 @@ def _map(contents: dict[str, Any], arrays: Mapping[str, NDArray[Any]]) -> Map:
         _split(name, arrays) for name in ("keypoints", "inverse_depths", "descriptors", "jpegs")
     )
     for row, keypoints, depths, descriptor, jpeg in zip(contents["snapshots"], *parts, strict=True):
-        key, (frame_id, metric, lens, space) = Key(*row[0]), row[1:]
+        key, (frame_id, metric, lens, space, since) = Key(*row[0]), row[1:]
         stamp = found.nodes[key].stamp_ns
         keyframe = PublishedKeyframe(key, stamp, frame_id, keypoints, depths, metric)
         camera = Camera(**lens | {"distortion": tuple(lens["distortion"])})
-        found.snapshots[key] = Snapshot(keyframe, camera, descriptor, space, jpeg)
+        found.snapshots[key] = Snapshot(keyframe, camera, descriptor, space, jpeg, since)
     parts = (_split(f"sighted_{name}", arrays) for name in ("indices", "neighbors", "pixels"))
     for key, *columns in zip(contents["sightings"], *parts, strict=True):
         found.sightings[Key(*key)] = Sightings(*columns)

@@ -50,7 +50,9 @@ def snapshot_of(message: Any) -> Snapshot:
         np.array(message.descriptor, np.float32),
         np.array(message.image.data, np.uint8),
     )
-    return Snapshot(keyframe, camera, descriptor, message.descriptor_space, jpeg)
+    return Snapshot(
+        keyframe, camera, descriptor, message.descriptor_space, jpeg, message.seeing_since
+    )
 
 
 def snapshot_message(make: Factory, snapshot: Snapshot) -> Any:
@@ -65,6 +67,7 @@ def snapshot_message(make: Factory, snapshot: Snapshot) -> Any:
             make, keyframe.key.id, header.stamp, camera, keyframe.keypoints, keyframe.inverse_depths
         ),
         metric=keyframe.metric,
+        seeing_since=snapshot.seeing_since,
         camera=info_message(make, header, camera),
         image=make(
             "sensor_msgs/msg/CompressedImage", header=header, format="jpeg", data=snapshot.jpeg

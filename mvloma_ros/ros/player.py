@@ -29,14 +29,22 @@ class Player(Node):
         super().__init__("player", namespace=namespace)
         self.matcher, self._spinner = matcher, SingleThreadedExecutor()
         self._spinner.add_node(self)
-        self.images = self.create_publisher(Image, "camera/image_raw", qos)
-        self.infos = self.create_publisher(CameraInfo, "camera/camera_info", qos)
+        self._qos = qos
+        self.open_camera()
         self._heard: list[StarEdges] = []
         self._edges = self.create_subscription(StarEdges, "mvloma/edges", self._heard.append, 100)
 
+    def open_camera(self) -> None:
+        self.images = self.create_publisher(Image, "camera/image_raw", self._qos)
+        self.infos = self.create_publisher(CameraInfo, "camera/camera_info", self._qos)
+
+    def close_camera(self) -> None:
+        self.destroy_publisher(self.images)
+        self.destroy_publisher(self.infos)
+
     def play(self, frames: Iterable[Frame], rate: float) -> Iterator[StarEdges]:
         """Publish `frames` at `rate` a second, and yield each star as it arrives."""
-        if not self.spin_until(self._is_connected, _START_SECONDS):
+        if not self.spin_until(self.is_connected, _START_SECONDS):
             raise InputError(
                 "the node did not connect; check that DDS can use the loopback interface"
             )
@@ -44,21 +52,21 @@ class Player(Node):
         for frame in frames:
             image, info = camera_messages(frame)
             self.infos.publish(info)
-            answered = (yield from self._stars_until(due)) or answered
+            answered = (yield from self.stars_until(due)) or answered
             self.images.publish(image)
             due = max(due + 1 / rate, time.monotonic())
         while self.spin_until(lambda: bool(self._heard), _QUIET_SECONDS * (1 if answered else 10)):
             answered = True
             yield self._heard.pop(0)
 
-    def _stars_until(self, deadline: float) -> Generator[StarEdges, None, bool]:
+    def stars_until(self, deadline: float) -> Generator[StarEdges, None, bool]:
         answered = False
         while self.spin_until(lambda: bool(self._heard), deadline - time.monotonic()):
             answered = True
             yield self._heard.pop(0)
         return answered
 
-    def _is_connected(self) -> bool:
+    def is_connected(self) -> bool:
         listening = self.images.get_subscription_count() and self.infos.get_subscription_count()
         return bool(listening and self.count_publishers(self._edges.topic_name))
 

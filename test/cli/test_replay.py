@@ -48,7 +48,7 @@ def test_replay_scores_a_rendered_folder(replayed):
 def test_the_report_is_one_offline_file(replayed):
     addresses = re.findall(r'(?:src|href)="([^;"]*)', (replayed / "report.html").read_text())
     assert set(addresses) == {"data:image/svg+xml", "data:image/jpeg"}
-    assert addresses.count("data:image/svg+xml") == 3
+    assert addresses.count("data:image/svg+xml") == 4
 
 
 def test_each_run_gives_the_same_bytes(mvloma, folder, replayed, tmp_path):
@@ -86,11 +86,16 @@ def test_tum_fr1_desk_as_folder_and_as_mcap(mvloma, tmp_path):
     frames = (entry.load() for entry in SequenceFolder(desk, read_camera(desk / "camera.yaml")))
     mvloma("replay", desk, "--output", tmp_path / "folder")
     mvloma(
-        "replay", write_bag(tmp_path / "bag", camera_topics(frames)), "--output", tmp_path / "mcap"
+        "replay",
+        write_bag(tmp_path / "bag", camera_topics(frames)),
+        "--output",
+        tmp_path / "mcap",
+        "--no-slam",
     )
     assert unnamed(tmp_path / "mcap") == unnamed(tmp_path / "folder")
     found = summary(tmp_path / "folder")
     assert found["frames"] == 307
+    assert (found["trajectory"]["parts"], found["trajectory"]["ate"] < 0.03) == (1, True)
     assert found["accuracy"]["ok_edges"] > 300
     assert found["accuracy"]["ok_but_wrong"] < 0.03 * found["accuracy"]["ok_edges"]
 

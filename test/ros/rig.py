@@ -6,6 +6,7 @@ from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
 
+import cv2
 from rclpy.parameter import Parameter
 
 from mvloma_ros.io.calibration import read_camera
@@ -23,23 +24,24 @@ def read_frames(folder, depth=False):
 class Rig:
     """Hears topics, calls services, and sends one frame at a time."""
 
-    def __init__(self, player, prefix=""):
+    def __init__(self, player, prefix="", images="Image"):
         self.player, self.prefix = player, prefix
         self.heard, self.stamp_ns = defaultdict(list), 10**11
-        self.images = player.create_publisher(
-            player.images.msg_type, f"{prefix}camera/image_raw", 5
-        )
-        self.infos = player.create_publisher(
-            player.infos.msg_type, f"{prefix}camera/camera_info", 5
-        )
-        self.depths = player.create_publisher(
-            player.images.msg_type, f"{prefix}camera/depth/image_raw", 5
+        self.images, self.infos, self.depths = (
+            player.create_publisher(
+                message_type(f"sensor_msgs/msg/{kind}"), f"/{prefix}camera/{name}", 5
+            )
+            for kind, name in (
+                (images, "image_raw"),
+                ("CameraInfo", "camera_info"),
+                ("Image", "depth/image_raw"),
+            )
         )
         self.hear("/diagnostics", "diagnostic_msgs/msg/DiagnosticArray")
         self.stars = self.hear("mvloma/edges", "mvloma_msgs/msg/StarEdges")
 
     def hear(self, topic, kind):
-        name = topic if topic.startswith("/") else self.prefix + topic
+        name = topic if topic.startswith("/") else f"/{self.prefix}{topic}"
         subscription = self.player.create_subscription(
             message_type(kind), name, self.heard[topic].append, 100
         )
@@ -72,7 +74,7 @@ class Rig:
         return matching()[0]
 
     def request(self, name, kind, **fields):
-        client = self.player.create_client(message_type(kind), self.prefix + name)
+        client = self.player.create_client(message_type(kind), f"/{self.prefix}{name}")
         self.until(client.service_is_ready)
         return client.call_async(client.srv_type.Request(**fields))
 
@@ -98,6 +100,9 @@ class Rig:
             depth = image_message(image.header, frame.depth.view("u1"))
             depth.encoding, depth.width = "32FC1", frame.depth.shape[1]
             self.depths.publish(depth)
+        if not isinstance(image, self.images.msg_type):
+            data = cv2.imencode(".jpg", frame.image)[1].tobytes()
+            image = self.images.msg_type(header=image.header, format="jpg", data=data)
         self.infos.publish(info)
         self.images.publish(image)
 

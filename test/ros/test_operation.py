@@ -111,5 +111,31 @@ def test_the_service_refuses_by_name_and_never_starves_the_camera(seen):
     ):
         assert cause in message
     assert (seen["live_went_first"], seen["long"]) == (True, 31)
-    assert seen["flood"][:3] == [""] * 3
-    assert "try again later" in seen["flood"][-1]
+    assert seen["flood"].count("") >= 3
+    assert "4 requests are pending; try again later" in seen["flood"]
+
+
+@pytest.fixture(scope="module")
+def both(scripted, folder):
+    return scripted("two_cameras.py", folder)
+
+
+def test_two_cameras_in_two_namespaces_one_with_only_a_file_and_a_mask(both, poses):
+    assert error(both["front"], poses, 2, 0) < 3
+    assert [both["front_status"][name] for name in ("level", "received", "keyframes")] == [
+        0,
+        "2",
+        "2",
+    ]
+    assert both["lowest_keypoint"] < 320
+
+
+def test_an_exception_on_the_worker_is_reported_and_the_next_keyframe_works(both, poses):
+    assert "ZeroDivisionError('boom')" in both["error"]["message"]
+    assert "Traceback" in both["rear_log"]
+    assert error(both["rear"], poses, 7, 9) < 3
+
+
+def test_out_of_gpu_memory_gives_a_diagnostic_and_the_whole_star(both):
+    assert "out of GPU memory" in both["memory"]["message"]
+    assert both["split"] == [1, 1]

@@ -1,4 +1,5 @@
 import threading
+from itertools import groupby
 
 import pytest
 
@@ -31,3 +32,22 @@ def test_the_newest_job_wins_and_an_error_does_not_end_the_thread():
 )
 def test_a_stale_job_waits_briefly_for_the_next(age, period, wait):
     assert patience(age, period) == pytest.approx(wait)
+
+
+def test_a_long_task_lets_jobs_in_between_its_steps_and_is_not_starved_by_them():
+    order, worker = [], LatestWorker(print)
+
+    def job():
+        order.append("job")
+        worker.submit(job)
+
+    def task():
+        worker.submit(job)
+        for _ in range(3):
+            order.append("step")
+            yield
+        return "done"
+
+    assert worker.start(task()).result(10) == "done"
+    worker.stop()
+    assert [name for name, _ in groupby(order)] == ["step", "job"] * 3

@@ -1,0 +1,11 @@
+"""Keeping DDS off the network."""
+
+import os
+import sys
+
+
+def isolated(*words: object) -> list[str]:
+    """The command that runs Python with these arguments in a namespace with only loopback."""
+    unshare = ["unshare", "-n" if os.geteuid() == 0 else "-rn"]
+    script = 'PATH=$PATH:/usr/sbin ip link set lo up && exec "$@"'
+    return [*unshare, "sh", "-c", script, "sh", sys.executable, *map(str, words)]

@@ -1,0 +1,129 @@
+"""The real node at 30 Hz over DDS for a long time, with a camera that misbehaves."""
+
+import argparse
+import subprocess
+import sys
+import time
+from dataclasses import replace
+from itertools import cycle
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from benchmarks.isolation import isolated
+from benchmarks.memory import mebibytes
+from benchmarks.sequences import RealSequence
+from mvloma_ros.frame import Frame
+from mvloma_ros.io.images import stamp_ns
+
+_RATE = 30
+_ROUND = 60 * _RATE
+"""The faults repeat every minute, so that all minutes compare."""
+_BLACK = range(300, 360)
+_SPOILT = {
+    500: lambda image, _: setattr(image, "data", image.data[:1000]),
+    550: lambda image, _: setattr(image, "height", 0),
+    600: lambda image, _: setattr(image, "encoding", "h264"),
+    650: lambda image, _: [setattr(image, side, 2**16) for side in ("width", "height")],
+    700: lambda _, info: setattr(info, "k", np.zeros(9)),
+    750: lambda _, info: setattr(info, "width", 1280),
+    800: lambda image, _: setattr(image.header.stamp, "nanosec", 0),
+}
+_SPOILT_FRAMES = 10
+_JUMPS = {1000: -30 * 10**9, 1200: 3600 * 10**9}
+_RESTART = range(1400, 1490)
+_GROWTH = 0.05
+_LATENCY_GROWTH = 0.1
+"""What the medians of two idle minutes can differ by."""
+
+
+class Soak:
+    def __init__(self, player: Any) -> None:
+        from diagnostic_msgs.msg import DiagnosticArray
+
+        self.player, self.sent, self.minute, self.status = player, 0, 0, {}
+        self.latency: dict[int, list[float]] = {}
+        self.memory: dict[int, list[float]] = {}
+        self._in_flight: dict[int, float] = {}
+        player.create_subscription(DiagnosticArray, "/diagnostics", self._on_diagnostics, 10)
+        player.spin_until(player.is_connected, 900)
+
+    def _on_diagnostics(self, report: Any) -> None:
+        self.status = {value.key: value.value for value in report.status[0].values}
+        self.memory.setdefault(self.minute, []).append(mebibytes("VmRSS", self.player.matcher.pid))
+
+    def play(self, frames: list[Frame], minutes: int) -> None:
+        from mvloma_ros.ros.convert import camera_messages
+
+        player, stamp, due = self.player, 10**12, time.monotonic()
+        for number, frame in zip(range(minutes * _ROUND), cycle(frames + frames[-2:0:-1])):
+            self.minute, at = divmod(number, _ROUND)
+            stamp, due = stamp + 10**9 // _RATE + _JUMPS.get(at, 0), due + 1 / _RATE
+            for star in player.stars_until(due):
+                delay = time.monotonic() - self._in_flight[stamp_ns(star)]
+                self.latency.setdefault(self.minute, []).append(1e3 * delay)
+            if at == _RESTART.start:
+                player.close_camera()
+            if at == _RESTART.stop:
+                player.open_camera()
+            if at in _RESTART:
+                continue
+            pixels = 0 * frame.image if at in _BLACK else frame.image
+            image, info = camera_messages(replace(frame, stamp_ns=stamp, image=pixels))
+            if spoil := _SPOILT.get(at - at % _SPOILT_FRAMES):
+                spoil(image, info)
+            self._in_flight[stamp_ns(image)] = time.monotonic()
+            player.infos.publish(info)
+            player.images.publish(image)
+            self.sent += 1
+        player.spin_until(lambda: False, 3)
+
+    def report(self) -> bool:
+        """Whether the node passed."""
+        print("| Minute | Stars | Latency p50 ms | p99 ms | MiB |\n" + "|---" * 5 + "|")
+        for minute, delays in self.latency.items():
+            p50, p99 = np.quantile(delays, [0.5, 0.99])
+            print(
+                f"| {minute + 1} | {len(delays)} | {p50:.0f} | {p99:.0f} | {np.median(self.memory[minute]):.0f} |"
+            )
+        counts = {
+            name: int(count) for name, count in self.status.items() if name.startswith("dropped_")
+        }
+        received, processed = int(self.status["received"]), int(self.status["processed"])
+        print(f"sent {self.sent}, received {received}, processed {processed}, {counts}")
+        memory, latency = (
+            np.median(of[self.minute]) / np.median(of[1]) - 1 for of in (self.memory, self.latency)
+        )
+        checks = {
+            "the node is alive": self.player.matcher.poll() is None,
+            "every frame is accounted for": received == processed + sum(counts.values()),
+            "no exception": not counts["dropped_error"],
+            f"memory is {memory:+.1%} on minute 2": abs(memory) <= _GROWTH,
+            f"latency is {latency:+.1%} on minute 2": latency <= _LATENCY_GROWTH,
+        }
+        for name, passed in checks.items():
+            print(f"{'pass' if passed else 'FAIL'}: {name}")
+        return all(checks.values())
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path, help="the folder that holds the sequence folders")
+    parser.add_argument("--model", default="mvloma-s")
+    parser.add_argument("--minutes", type=int, default=20, help="at least 2")
+    parser.add_argument("--inside", action="store_true", help=argparse.SUPPRESS)
+    arguments = parser.parse_args()
+    if not arguments.inside:
+        return subprocess.call(isolated("-m", "benchmarks.soak", *sys.argv[1:], "--inside"))
+    from mvloma_ros.ros.player import running_node
+
+    frames = [entry.load() for entry in RealSequence(arguments.data / "tum_fr1_xyz").entries]
+    with running_node([f"model:={arguments.model}"]) as player:
+        soak = Soak(player)
+        soak.play(frames, arguments.minutes)
+        return not soak.report()
+
+
+if __name__ == "__main__":
+    sys.exit(main())
