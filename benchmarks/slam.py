@@ -128,7 +128,8 @@ def colmap(_: str, data: Path) -> None:
         seconds, stamps = time.perf_counter() - start, [e.stamp_ns for e in sequence.entries]
         print(
             f"| {name} | {aligned(poses, truth, False).ate:.3f} | "
-            f"{coverage(poses, stamps, truth):.0%} | {len(poses)} of {len(stamps)} | {seconds:.0f} |",
+            f"{coverage(poses, stamps, truth):.0%} | {len(poses)} of {len(stamps)} | "
+            f"{seconds:.0f} |",
             flush=True,
         )
 

@@ -1,6 +1,7 @@
 """The real node at 30 Hz over DDS for a long time, with a camera that misbehaves."""
 
 import argparse
+import signal
 import subprocess
 import sys
 import time
@@ -83,10 +84,8 @@ class Soak:
         """Whether the node passed."""
         print("| Minute | Stars | Latency p50 ms | p99 ms | MiB |\n" + "|---" * 5 + "|")
         for minute, delays in self.latency.items():
-            p50, p99 = np.quantile(delays, [0.5, 0.99])
-            print(
-                f"| {minute + 1} | {len(delays)} | {p50:.0f} | {p99:.0f} | {np.median(self.memory[minute]):.0f} |"
-            )
+            (p50, p99), memory = np.quantile(delays, [0.5, 0.99]), np.median(self.memory[minute])
+            print(f"| {minute + 1} | {len(delays)} | {p50:.0f} | {p99:.0f} | {memory:.0f} |")
         counts = {
             name: int(count) for name, count in self.status.items() if name.startswith("dropped_")
         }
@@ -95,8 +94,13 @@ class Soak:
         memory, latency = (
             np.median(of[self.minute]) / np.median(of[1]) - 1 for of in (self.memory, self.latency)
         )
+        node, start = self.player.matcher, time.monotonic()
+        alive = node.poll() is None
+        node.send_signal(signal.SIGINT)
+        code, seconds = node.wait(), time.monotonic() - start
         checks = {
-            "the node is alive": self.player.matcher.poll() is None,
+            "the node is alive": alive,
+            f"Ctrl-C ends it in {seconds:.2f} s": code == 0 and seconds < 2,
             "every frame is accounted for": received == processed + sum(counts.values()),
             "no exception": not counts["dropped_error"],
             f"memory is {memory:+.1%} on minute 2": abs(memory) <= _GROWTH,

@@ -102,7 +102,7 @@ def main(words: Sequence[str]) -> None:
         log.outcome = slam.outcome()
         write_trajectories(folder, log.outcome.parts)
     write_report(log, folder)
-    if slam and arguments.save_map:
+    if slam and arguments.save_map and slam.closer.graph.nodes:
         # Half a run must not take the place of a whole map, unless it holds that map too.
         kept = stopped and arguments.save_map.exists() and arguments.save_map != arguments.load_map
         path = folder / "partial.map" if kept else arguments.save_map
