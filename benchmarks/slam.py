@@ -1,17 +1,22 @@
 """Trajectories and loops: real sequences beside pycolmap, a long ring, and look-alike places."""
 
 import argparse
+import subprocess
 import time
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from pathlib import Path
+from tempfile import TemporaryDirectory
+from timeit import timeit
 
 import numpy as np
 import torch
 
+from benchmarks.isolation import isolated
 from benchmarks.sequences import RealSequence
 from benchmarks.worlds import corridor, ring
+from mvloma_ros.backend.loop_closer import LoopCloser
 from mvloma_ros.config import ReplaySettings
 from mvloma_ros.evaluation.slam import Slam
 from mvloma_ros.evaluation.trajectories import Outcome, StampedPoses, aligned
@@ -20,7 +25,9 @@ from mvloma_ros.frontend.pipeline import FrontEnd
 from mvloma_ros.frontend.recall import Recall
 from mvloma_ros.frontend.solver import StarSolver
 from mvloma_ros.geometry.pose import Pose
+from mvloma_ros.io.export import write_colmap
 from mvloma_ros.io.folder import SequenceFolder
+from mvloma_ros.io.map_file import read_map, write_map
 from mvloma_ros.io.trajectory import Trajectory, read_trajectory
 from mvloma_ros.map import Link, Map
 
@@ -134,6 +141,11 @@ def colmap(_: str, data: Path) -> None:
         )
 
 
+def live(model: str, data: Path) -> None:
+    command = isolated("-m", "benchmarks.live_slam", model, data / "tum_fr1_desk")
+    print("\n" + subprocess.check_output(command, text=True).splitlines()[-1], flush=True)
+
+
 def long_loop(model: str, _: Path) -> None:
     world, solver = ring(1000, seed=1), StarSolver(ReplaySettings(model=model, keyframe_motion=0))
     done = run(solver, world.frames())
@@ -149,6 +161,17 @@ def long_loop(model: str, _: Path) -> None:
         f"{1e3 * np.mean(early):.0f} ms at the start and {1e3 * np.mean(late):.0f} ms at the end",
         flush=True,
     )
+    with TemporaryDirectory() as scratch:
+        path = Path(scratch, "map")
+        steps = {
+            "saves": lambda: write_map(path, done.map),
+            "loads": lambda: LoopCloser(ReplaySettings()).load(read_map(path)),
+            "exports": lambda: write_colmap(Path(scratch), done.map),
+        }
+        times = ", ".join(
+            f"{name} in {timeit(step, number=1):.1f} s" for name, step in steps.items()
+        )
+        print(f"Its map of {path.stat().st_size / 2**20:.0f} MiB {times}", flush=True)
 
 
 def look_alikes(model: str, _: Path) -> None:
@@ -170,7 +193,7 @@ def look_alikes(model: str, _: Path) -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (real, colmap, long_loop, look_alikes)}
+    parts = {part.__name__: part for part in (real, colmap, live, long_loop, look_alikes)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the folder that holds the sequence folders")
     parser.add_argument("--model", default="mvloma-s")

@@ -14,7 +14,7 @@ from rosbags.typesys import Stores, get_typestore
 from rosbags.typesys.store import Typestore
 
 from mvloma_ros.errors import InputError
-from mvloma_ros.io.images import IMAGE_TYPES, INFO_TYPES
+from mvloma_ros.io.images import IMAGE_TYPES, INFO_TYPES, is_ours
 
 logger = logging.getLogger(__name__)
 
@@ -101,7 +101,8 @@ class Bag:
             ) from error
 
     def topics_of(self, types: Sequence[str]) -> list[str]:
-        return sorted(name for name, topic in self.topics.items() if topic.msgtype in types)
+        found = (name for name, topic in self.topics.items() if topic.msgtype in types)
+        return sorted(name for name in found if not is_ours(name))
 
     def choose(
         self, types: Sequence[str], given: str, flag: str, likely: Sequence[str] | None = None

@@ -22,6 +22,11 @@ INFO_TYPES = ("sensor_msgs/msg/CameraInfo",)
 _DEPTH_HEADER_BYTES = 12
 
 
+def is_ours(topic: str) -> bool:
+    """The matcher publishes a picture and a calibration too, and they are no camera's."""
+    return topic.endswith(("mvloma/star_picture", "mvloma/camera_info"))
+
+
 def stamp_ns(message: Any) -> int:
     return nanoseconds(message.header.stamp)
 

@@ -7,6 +7,7 @@ from typing import Any
 from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 
+from mvloma_ros.io.images import is_ours
 from mvloma_ros.ros.convert import message_type
 
 
@@ -62,6 +63,7 @@ class FollowingSubscription:
             name
             for name, types in topics
             if name != self.topic
+            and not is_ours(name)
             and set(types) & set(self._types)
             and self._node.count_publishers(name)
         ]

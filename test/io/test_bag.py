@@ -172,3 +172,11 @@ def test_a_real_ros_1_bag_whose_image_has_no_camera_info_of_its_stamp():
     markers = cv2.aruco.getPredefinedDictionary(cv2.aruco.DICT_5X5_1000)
     found = cv2.aruco.ArucoDetector(markers).detectMarkers(frame.image)[1]
     assert {100, 103} <= set(found.ravel())
+
+
+def test_a_recording_of_all_topics_still_has_one_camera(frames, tmp_path):
+    (_, image), (_, info), *_ = messages = list(camera_topics(frames[:1]))
+    ours = [("/mvloma/star_picture", image), ("/mvloma/camera_info", info)]
+    bag = Bag(write_bag(tmp_path / "bag", messages + ours))
+    assert bag.image_topic("") == "/camera/image_raw"
+    assert bag.info_topic("", "/elsewhere/image") == "/camera/camera_info"

@@ -42,7 +42,9 @@ def dropped(cause, spoil=None, **how):
     found[cause] = rig.status(lambda status: status[f"dropped_{cause}"] != "0")
 
 
-with running_node([*FAST, "autostart:=false", "windw:=3", "model:=no-such"]) as player:
+with running_node(
+    [*FAST, "autostart:=false", "use_sim_time:=true", "windw:=3", "model:=no-such"]
+) as player:
     rig = Rig(player)
     found["activate_too_early"] = transition("activate")
     found["configure_badly"] = transition("configure"), rig.status()
