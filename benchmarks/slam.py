@@ -31,14 +31,8 @@ from mvloma_ros.io.map_file import read_map, write_map
 from mvloma_ros.io.trajectory import Trajectory, read_trajectory
 from mvloma_ros.map import Link, Map
 
-SEQUENCES = {"tum_fr1_desk": False, "euroc_mh01": False, "kitti_04": False, "hololens_000": True}
-"""And whether each runs with depth."""
-OTHERS = {
-    "tum_fr1_xyz": True,
-    "tum_fr1_rpy": False,
-    "strecha_castle_p19": False,
-    "strecha_fountain_p11": False,
-}
+SEQUENCES = ("tum_fr1_desk", "euroc_mh01", "kitti_04", "hololens_000")
+OTHERS = ("tum_fr1_xyz", "tum_fr1_rpy", "strecha_castle_p19", "strecha_fountain_p11")
 # A loop edge is false if it is off by more: degrees, and a share of the scene's depth.
 _FALSE_TURN, _FALSE_SHIFT = 10, 0.25
 # Slower than this share of its mean speed, and turning as little, the camera stands still.
@@ -108,7 +102,8 @@ def real(model: str, data: Path) -> None:
         " False | Seconds |"
     )
     print("|---" * 9 + "|")
-    for name, depth in (SEQUENCES | OTHERS).items():
+    with_depth = [(name, True) for name in ("hololens_000", "tum_fr1_xyz")]
+    for name, depth in [(name, False) for name in SEQUENCES + OTHERS] + with_depth:
         sequence, truth = RealSequence(data / name), read_trajectory(data / name)
         done = run(solver, (e.load() for e in SequenceFolder(data / name, sequence.camera, depth)))
         facts = done.outcome.summary(truth)
