@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.isolation import isolated
+from benchmarks.isolation import fetch_weights, isolated
 from benchmarks.memory import mebibytes
 from benchmarks.sequences import RealSequence
 from mvloma_ros.config import Settings
@@ -39,6 +39,7 @@ def report(models: list[str], data: Path) -> None:
     print("\n| Live | Stars | p50 ms | p99 ms | The stages, p50 | The same without ROS |", end="")
     print(" First edge s | Peak MiB |\n" + "|---" * 8 + "|", flush=True)
     for model in models:
+        fetch_weights(model)
         output = subprocess.check_output(isolated("-m", "benchmarks.live", model, data), text=True)
         print(output.splitlines()[-1], flush=True)
 

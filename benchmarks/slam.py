@@ -13,7 +13,7 @@ from timeit import timeit
 import numpy as np
 import torch
 
-from benchmarks.isolation import isolated
+from benchmarks.isolation import fetch_weights, isolated
 from benchmarks.sequences import RealSequence
 from benchmarks.worlds import corridor, ring
 from mvloma_ros.backend.loop_closer import LoopCloser
@@ -137,6 +137,7 @@ def colmap(_: str, data: Path) -> None:
 
 
 def live(model: str, data: Path) -> None:
+    fetch_weights(model)
     command = isolated("-m", "benchmarks.live_slam", model, data / "tum_fr1_desk")
     print("\n" + subprocess.check_output(command, text=True).splitlines()[-1], flush=True)
 

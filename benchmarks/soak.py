@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.isolation import isolated
+from benchmarks.isolation import fetch_weights, isolated
 from benchmarks.memory import mebibytes
 from benchmarks.sequences import RealSequence
 from mvloma_ros.frame import Frame
@@ -119,6 +119,7 @@ def main() -> int:
     parser.add_argument("--inside", action="store_true", help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     if not arguments.inside:
+        fetch_weights(arguments.model)
         return subprocess.call(isolated("-m", "benchmarks.soak", *sys.argv[1:], "--inside"))
     from mvloma_ros.ros.player import running_node
 
