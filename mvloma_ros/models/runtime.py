@@ -1,6 +1,7 @@
 """Choosing where, and in which number format, the networks run."""
 
 import ctypes
+import os
 import platform
 from dataclasses import dataclass
 
@@ -62,6 +63,13 @@ def blocks(count: int, elements: int, device: torch.device) -> list[slice]:
     """Splits `count` items, each with a temporary of `elements`, into blocks that fit."""
     step = max(1, block_elements(device) // elements)
     return [slice(start, start + step) for start in range(0, count, step)]
+
+
+def limit_kernel_caches() -> None:
+    """oneDNN and torch each keep the kernels of the last 1024 tensor shapes, which can come to a
+    gigabyte. They read these limits when they first compile one."""
+    for name in "ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY":
+        os.environ.setdefault(name, "256")
 
 
 def keep_freed_memory() -> None:

@@ -21,7 +21,7 @@ from mvloma_ros.models.detector import cells_of, gather_windows
 from mvloma_ros.models.extractors.interface import Detections
 from mvloma_ros.models.network import fold_for_inference
 from mvloma_ros.models.place import place_descriptor, place_space
-from mvloma_ros.models.runtime import choose_runtime, keep_freed_memory
+from mvloma_ros.models.runtime import choose_runtime, keep_freed_memory, limit_kernel_caches
 
 logger = logging.getLogger(__name__)
 
@@ -32,6 +32,9 @@ _BLANK_RADIUS = 4
 _MASK_MARGIN = 6
 # The error of a match between two keypoints, where no sub-pixel head says, in working pixels.
 _KEYPOINT_SIGMA = 0.7
+# Counts are padded to multiples of these. Each new size compiles and keeps new kernels, which
+# fragment the heap: memory would creep up for hours.
+_KEYPOINT_STEP, _MATCH_STEP = 128, 512
 
 
 @dataclass(frozen=True)
@@ -84,6 +87,7 @@ class StarMatcher:
         self.min_confidence = min_confidence
         self.runtime = choose_runtime(device, precision)
         keep_freed_memory()
+        limit_kernel_caches()
         found = Model.find(model, weights_folder)
         self.network = found.network()
         self.descriptor_space = place_space(self.network)
@@ -124,7 +128,8 @@ class StarMatcher:
         waits = self.backbone is not None and self.backbone.kind.multi_view
         tokens, patches = found if waits else self._tokens([found])[0], None
         if self.network.subpixel is not None:
-            patches = self.network.subpixel.patches(found.maps[0], cells_of(found.keypoints))[0]
+            cells = cells_of(found.padded(self._room(len(keypoints))).keypoints)
+            patches = self.network.subpixel.patches(found.maps[0], cells)[0, : len(keypoints)]
         return Features(keypoints, pixel_size, found.positions[0], tokens, patches)
 
     @torch.inference_mode()
@@ -182,18 +187,25 @@ class StarMatcher:
         if self.backbone and (encoded := [v.encoded for v in star if v.encoded is not None]):
             fused = self.backbone.fuse(torch.stack(encoded, dim=1)).unbind(1)
         describe, prepare = self.network.extractor.describe, self.network.transformer.prepare
+        counts = [view.keypoints.shape[1] for view in star]
+        padded = map(Detections.padded, star, map(self._room, counts))
         return [
-            prepare(describe(view, tokens), view.positions)[0]
-            for view, tokens in zip(star, fused, strict=True)
+            prepare(describe(view, tokens), view.positions, view.valid)[0, :count]
+            for view, tokens, count in zip(padded, fused, counts, strict=True)
         ]
 
+    def _room(self, count: int) -> int:
+        """The size that `count` keypoints are padded to."""
+        return min(count + -count % _KEYPOINT_STEP, max(count, self.max_keypoints))
+
     def _assign(self, views: list[Features]) -> Assignment:
-        """[V - 1, K]: views are padded to the largest keypoint count."""
+        """[V - 1, K]: views are padded to one size."""
         ready = [view.tokens for view in views if isinstance(view.tokens, Tensor)]
         waiting = [view.tokens for view in views if isinstance(view.tokens, Detections)]
         tokens = pad_sequence(ready or self._tokens(waiting), batch_first=True)
         positions = pad_sequence([view.positions for view in views], batch_first=True)
-        count = tokens.shape[1]
+        count = self._room(tokens.shape[1])
+        tokens, positions = (F.pad(t, (0, 0, 0, count - t.shape[1])) for t in (tokens, positions))
         valid = None
         if any(len(view) < count for view in views):
             lengths = torch.tensor([len(view) for view in views])
@@ -212,11 +224,13 @@ class StarMatcher:
         if (head := self.network.subpixel) is not None and center.patches is not None:
             patches = (view.patches for view in neighbors if view.patches is not None)
             per_edge = zip(patches, neighbor_index.split(counts), strict=True)
+            spare = -len(edge) % _MATCH_STEP
+            filler = center.patches.new_zeros(spare, *center.patches.shape[1:])
             offsets, log_sigma = head(
-                head.middle(center.patches).index_select(0, center_index),
-                torch.cat([view.index_select(0, index) for view, index in per_edge]),
+                head.middle(center.patches).index_select(0, F.pad(center_index, (0, spare))),
+                torch.cat([*(view.index_select(0, index) for view, index in per_edge), filler]),
             )
-            sigma = log_sigma.exp()
+            offsets, sigma = offsets[: len(edge)], log_sigma[: len(edge)].exp()
         columns = (
             center_index,
             neighbor_index,

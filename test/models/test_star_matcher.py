@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from collections import defaultdict
 
 import cv2
 import numpy as np
@@ -48,6 +49,35 @@ def test_padding_does_not_change_an_edge(matcher, frames, monkeypatch):
     for found, wanted in zip(matcher.match(views[0], views[1:]), expected, strict=True):
         assert len(found) > 10
         assert_same(found, wanted)
+
+
+def test_rounding_counts_up_does_not_change_an_edge(matcher, frames, monkeypatch):
+    center, *neighbors = (frame.image[:200, :220] for frame in frames[:3])
+    assert len(matcher.extract(center)) % star_matcher._KEYPOINT_STEP
+    rounded = matcher.match(center, neighbors)
+    for step in "_KEYPOINT_STEP", "_MATCH_STEP":
+        monkeypatch.setattr(star_matcher, step, 1)
+    for found, expected in zip(rounded, matcher.match(center, neighbors), strict=True):
+        assert len(found) > 10
+        assert_same(found, expected)
+
+
+def test_varying_counts_give_the_layers_few_shapes(matcher, frames):
+    """Each shape keeps kernels of its own, and with them memory."""
+    shapes, counts = defaultdict(set), set()
+
+    def note(module, inputs):
+        if isinstance(module, torch.nn.Linear):
+            shapes[module].add(inputs[0].shape)
+
+    with torch.nn.modules.module.register_module_forward_pre_hook(note):
+        for width in range(200, 216):
+            mask = np.zeros((480, 640), np.uint8)
+            mask[100:400, 100 : 100 + width] = 1
+            center, other = (matcher.extract(frame.image, mask) for frame in frames[:2])
+            counts.add((len(center), len(matcher.match(center, [other])[0])))
+    assert all(len(set(column)) > 8 for column in zip(*counts, strict=True))
+    assert max(map(len, shapes.values())) <= 4
 
 
 @pytest.mark.parametrize("zoom", [0.8, 1.0, 1.3, 2.5])

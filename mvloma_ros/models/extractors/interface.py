@@ -41,6 +41,20 @@ class Detections:
             descriptors=None if self.descriptors is None else self.descriptors[:, kept],
         )
 
+    def padded(self, size: int) -> "Detections":
+        """Keypoints that are all valid, followed by padding up to `size`."""
+        count = self.keypoints.shape[1]
+        if size == count:
+            return self
+        spare = 0, 0, 0, size - count
+        return replace(
+            self,
+            keypoints=F.pad(self.keypoints, spare),
+            valid=torch.arange(size, device=self.keypoints.device)[None] < count,
+            positions=F.pad(self.positions, spare),
+            descriptors=None if self.descriptors is None else F.pad(self.descriptors, spare),
+        )
+
 
 class Extractor(nn.Module):
     colour = True
