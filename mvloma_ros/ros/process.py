@@ -12,7 +12,6 @@ import rclpy
 from rclpy.clock import Clock, ClockType
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.signals import SignalHandlerOptions
-from rclpy.task import Future
 
 from mvloma_ros.errors import InputError
 
@@ -28,7 +27,7 @@ def explain(error: BaseException) -> str:
 
 def run_node(name: str, ros_arguments: Sequence[str]) -> None:
     """Spin the node of the module `name` until SIGINT or SIGTERM."""
-    stopped = Future()
+    stopped = threading.Event()
     # A download, or a large model's star, cannot be broken off.
     deadline = threading.Timer(_GRACE_SECONDS, os._exit, [0])
     deadline.daemon = True
@@ -37,7 +36,7 @@ def run_node(name: str, ros_arguments: Sequence[str]) -> None:
         # Under `ros2 launch`, Ctrl-C arrives twice: from the terminal, and again from launch.
         for number in signal.SIGINT, signal.SIGTERM:
             signal.signal(number, signal.SIG_IGN)
-        stopped.set_result(None)
+        stopped.set()
         deadline.start()
 
     signal.signal(signal.SIGINT, stop)
@@ -51,9 +50,10 @@ def run_node(name: str, ros_arguments: Sequence[str]) -> None:
     node.create_timer(0.2, lambda: None, clock=STEADY)
     executor = SingleThreadedExecutor()
     executor.add_node(node)
-    while not stopped.done():
+    # Not spin_until_future_complete, which leaks a callback at every spin.
+    while not stopped.is_set():
         try:
-            executor.spin_until_future_complete(stopped)
+            executor.spin_once()
         except Exception as error:
             node.get_logger().error(explain(error), throttle_duration_sec=5.0)
     node.destroy_node()

@@ -80,3 +80,9 @@ def test_demo(isolated, tmp_path):
     assert result.stdout.count("pose error") >= 20
     assert json.loads((tmp_path / "summary.json").read_text())["accuracy"]["auc@5"] > 85
     assert "data:image/jpeg" in (tmp_path / "report.html").read_text()
+
+
+def test_spinning_keeps_nothing_from_one_callback_to_the_next(isolated):
+    result = isolated(Path(__file__).with_name("busy_node.py"))
+    assert result.returncode == 0, result.stderr
+    assert int(result.stdout) < 200
