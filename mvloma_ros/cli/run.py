@@ -36,7 +36,9 @@ def main(words: Sequence[str]) -> None:
 
 def _run_all(ros_arguments: list[str]) -> None:
     """A process each, as `ros2 launch` would. When one ends, all do."""
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # SIGINT too, since a script's background job starts with it ignored.
+    for number in signal.SIGINT, signal.SIGTERM:
+        signal.signal(number, signal.default_int_handler)
     command = [sys.executable, "-m", "mvloma_ros", "run", "--node"]
     children = {name: subprocess.Popen([*command, name, *ros_arguments]) for name in NODES}
     try:

@@ -3,6 +3,7 @@
 Usage: FOLDER OUTPUT
 """
 
+import signal
 import sys
 from dataclasses import replace
 from pathlib import Path
@@ -66,6 +67,8 @@ def corrected():
     return {"frame": path[-1].header.frame_id, "poses": [placed(pose) for pose in path[-1].poses]}
 
 
+# As for a script's background job. The nodes must end on SIGINT all the same.
+signal.signal(signal.SIGINT, signal.SIG_IGN)
 with running_node([*FAST, "window:=3", "depth:=true", "publish_tf:=true"], slam=True) as player:
     static = player.create_publisher(
         TFMessage, "/tf_static", QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
