@@ -8,7 +8,8 @@ import numpy as np
 
 from mvloma_ros.geometry.pose import Pose
 from mvloma_ros.io.calibration import read_camera
-from mvloma_ros.io.folder import SequenceFolder
+from mvloma_ros.io.dataset import DatasetRecording
+from mvloma_ros.io.layouts.tum import Tum
 from mvloma_ros.io.stars_file import read_stars
 from mvloma_ros.io.trajectory import read_trajectory
 
@@ -23,7 +24,7 @@ def benchmark_parser(description: str | None) -> argparse.ArgumentParser:
 class RealSequence:
     def __init__(self, folder: Path) -> None:
         self.folder, self.camera = folder, read_camera(folder / "camera.yaml")
-        self._recording = SequenceFolder(folder, self.camera)
+        self._recording = DatasetRecording(Tum(folder), self.camera)
         self.entries, self._truth = list(self._recording), read_trajectory(folder)
 
     def stars(self) -> list[list[int]]:

@@ -25,8 +25,9 @@ from mvloma_ros.frontend.pipeline import FrontEnd
 from mvloma_ros.frontend.recall import Recall
 from mvloma_ros.frontend.solver import StarSolver
 from mvloma_ros.geometry.pose import Pose
+from mvloma_ros.io.dataset import DatasetRecording
 from mvloma_ros.io.export import write_colmap
-from mvloma_ros.io.folder import SequenceFolder
+from mvloma_ros.io.layouts.tum import Tum
 from mvloma_ros.io.map_file import read_map, write_map
 from mvloma_ros.io.trajectory import Trajectory, read_trajectory
 from mvloma_ros.map import Link, Map
@@ -105,7 +106,9 @@ def real(model: str, data: Path) -> None:
     with_depth = [(name, True) for name in ("hololens_000", "tum_fr1_xyz")]
     for name, depth in [(name, False) for name in SEQUENCES + OTHERS] + with_depth:
         sequence, truth = RealSequence(data / name), read_trajectory(data / name)
-        done = run(solver, (e.load() for e in SequenceFolder(data / name, sequence.camera, depth)))
+        done = run(
+            solver, (e.load() for e in DatasetRecording(Tum(data / name), sequence.camera, depth))
+        )
         facts = done.outcome.summary(truth)
         covered = coverage(done.outcome.poses, [e.stamp_ns for e in sequence.entries], truth)
         print(

@@ -19,6 +19,9 @@
     max_size: 1024
     # Matches less confident than this are dropped. (>= 0, < 1)
     min_confidence: 0.01
+    # CPU threads for the matcher. 0: one for each core that CPU affinity and the cgroup's quota
+    # allow, up to 8. (>= 0, <= 256)
+    threads: 0
     # The largest epipolar error of an inlier, in pixels at the working size. (> 0, <= 20)
     inlier_threshold: 2.0
     # An edge with fewer inliers has failed. (>= 8, <= 8192)
@@ -35,6 +38,13 @@
     image_type: "auto"
     # An image of the camera's shape, black where the robot is, to keep keypoints off it.
     mask: ""
+    # The depth image's values a metre. 0: 1000 for 16UC1 and 1 for 32FC1, or what a folder states;
+    # depth that is then implausibly near or far is refused. (>= 0)
+    depth_scale: 0.0
+    # Filter an infrared projector's dots out of the images that show them.
+    remove_dots: true
+    # Use a calibration that looks impossible, such as that of a crop far off the middle.
+    trust_calibration: false
     # QoS of the subscriptions. auto follows the publisher. (auto, reliable, best_effort)
     reliability: "auto"
     # Subscribe to a depth image, registered to the camera's, and publish metric edges.
@@ -43,6 +53,10 @@
     camera_file: ""
     # Configure and activate the node at once. Off, it waits for a lifecycle manager.
     autostart: true
+    # The axes of the frame that images are stamped with. optical: z forward, as ROS asks. body: x
+    # forward, as simulators often have it. auto tells them apart by TF and by the frame's name.
+    # (auto, optical, body)
+    camera_axes: "auto"
     # Publish odom -> base from the tracker, and map -> odom from loop closure.
     publish_tf: false
     # The tracker's frame. Without depth, `_unscaled` is added to the name.

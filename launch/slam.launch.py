@@ -14,12 +14,15 @@ PARAMETERS = {
     "load_map": "a saved map to relocalise in",
     "publish_tf": "true to publish map -> odom -> base",
     "base_frame": "the frame whose pose is published",
+    "camera_axes": "optical or body: the axes of the frame that images are stamped with",
 }
 
 
 def back_end(context: LaunchContext) -> list[Node]:
     given = context.launch_configurations
-    overrides = {name: given[name] for name in PARAMETERS if given[name]}
+    simulated = given["use_sim_time"].lower() in ("true", "1")
+    clock = {"use_sim_time": simulated} if given["use_sim_time"] else {}
+    overrides = {name: given[name] for name in PARAMETERS if given[name]} | clock
     nodes = [
         Node(
             package="mvloma_ros",
@@ -29,6 +32,8 @@ def back_end(context: LaunchContext) -> list[Node]:
             parameters=[Path(given["params_file"]).expanduser(), *[overrides] * bool(overrides)],
             remappings=[("mvloma/edges", given["edges_topic"] or "mvloma/edges")],
             output="screen",
+            # Launch would kill it 10 s after Ctrl-C, and a large map takes longer to save.
+            sigkill_timeout="120",
         )
         for name in ("tracker", "loop_closure")
     ]
@@ -41,6 +46,7 @@ def back_end(context: LaunchContext) -> list[Node]:
                 executable="rviz2",
                 namespace=given["namespace"],
                 arguments=arguments,
+                parameters=[clock] if clock else None,
             )
         )
     return nodes

@@ -15,6 +15,7 @@ TOPICS = {
     "depth_topic": "camera/depth/image_raw",
     "edges_topic": "mvloma/edges",
 }
+PARAMETERS = ("model", "device", "threads", "camera_file", "mask", "depth_scale")
 
 
 def star_matcher(context: LaunchContext) -> list[Node]:
@@ -25,9 +26,9 @@ def star_matcher(context: LaunchContext) -> list[Node]:
     params_file = Path(given["params_file"]).expanduser()
     if not params_file.is_file():
         raise RuntimeError(f"params_file {params_file} does not exist")
-    overrides = {
-        name: given[name] for name in ("model", "device", "camera_file", "mask") if given[name]
-    }
+    overrides: dict[str, object] = {name: given[name] for name in PARAMETERS if given[name]}
+    if given["use_sim_time"]:
+        overrides["use_sim_time"] = given["use_sim_time"].lower() in ("true", "1")
     if given["depth_topic"]:
         overrides["depth"] = True
     node = Node(
@@ -52,9 +53,16 @@ def generate_launch_description() -> LaunchDescription:
         ("camera_file", "", "a calibration file, instead of CameraInfo"),
         ("mask", "", "an image that is black where the robot is in view"),
         ("depth_topic", "", "depth registered to the image; giving one makes edges metric"),
+        ("depth_scale", "", "the depth image's values a metre, if they are not as in REP 118"),
         ("edges_topic", TOPICS["edges_topic"], "where StarEdges are published"),
         ("model", "", "a model's name or path; by default as in params_file"),
         ("device", "", "auto, cpu, cuda or cuda:N; by default as in params_file"),
+        ("threads", "", "CPU threads for the matcher; by default as in params_file"),
+        (
+            "use_sim_time",
+            "",
+            "true to follow /clock, as with a simulator or `ros2 bag play --clock`",
+        ),
         ("namespace", "", "the namespace of the node and of relative topics"),
         ("params_file", str(config), "a ROS parameter file"),
     ]

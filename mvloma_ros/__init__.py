@@ -12,6 +12,9 @@ __version__ = "0.3.0"
 def __getattr__(name: str) -> Any:
     # Importing torch takes a second, which `mvloma --help` should not pay.
     if name == "StarMatcher":
+        from mvloma_ros.cores import share_cores
+
+        share_cores()
         from mvloma_ros.models.star_matcher import StarMatcher
 
         return StarMatcher

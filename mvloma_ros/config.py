@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, TypeVar
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
 
 from mvloma_ros.errors import InputError
-from mvloma_ros.limits import MAX_KEYPOINTS, MAX_REQUEST_VIEWS, MAX_VIEWS
+from mvloma_ros.limits import MAX_KEYPOINTS, MAX_REQUEST_VIEWS, MAX_THREADS, MAX_VIEWS
 from mvloma_ros.models.architecture import Architecture
 
 
@@ -39,6 +39,9 @@ class MatcherSettings(RuntimeSettings):
     """A larger image is shrunk to this long side, the working size, before matching."""
     min_confidence: float = Field(0.01, ge=0, lt=1)
     """Matches less confident than this are dropped."""
+    threads: int = Field(0, ge=0, le=MAX_THREADS)
+    """CPU threads for the matcher. 0: one for each core that CPU affinity and the cgroup's quota
+    allow, up to 8."""
 
 
 class PoseSettings(Schema):
@@ -65,6 +68,13 @@ class Settings(WindowSettings, PoseSettings, MatcherSettings):
     the word `rect` in its name."""
     mask: str = ""
     """An image of the camera's shape, black where the robot is, to keep keypoints off it."""
+    depth_scale: float = Field(0.0, ge=0)
+    """The depth image's values a metre. 0: 1000 for 16UC1 and 1 for 32FC1, or what a folder
+    states; depth that is then implausibly near or far is refused."""
+    remove_dots: bool = True
+    """Filter an infrared projector's dots out of the images that show them."""
+    trust_calibration: bool = False
+    """Use a calibration that looks impossible, such as that of a crop far off the middle."""
 
 
 class NodeSettings(Settings):
@@ -96,11 +106,17 @@ class MapSettings(Schema):
     """The fewest inliers of a loop edge."""
 
 
-class ReplaySettings(MapSettings, Settings):
+class MountSettings(Schema):
+    camera_axes: Literal["auto", "optical", "body"] = "auto"
+    """The axes of the frame that images are stamped with. optical: z forward, as ROS asks. body: x
+    forward, as simulators often have it. auto tells them apart by TF and by the frame's name."""
+
+
+class ReplaySettings(MountSettings, MapSettings, Settings):
     pass
 
 
-class TrackerSettings(Schema):
+class TrackerSettings(MountSettings):
     publish_tf: bool = False
     """Publish odom -> base from the tracker, and map -> odom from loop closure."""
     odom_frame: str = Field(default="odom", min_length=1)

@@ -39,6 +39,12 @@ class Frame:
     """Metres along z, covering the same view as the image. Zero or NaN where unknown."""
     colour: Callable[[], NDArray[np.uint8]] | None = None
     """Decodes the image again, as RGB [H, W, 3] if it has colour."""
+    missing_depth: str = ""
+    """Why it has no depth, if depth was asked for."""
+    restamped: bool = False
+    """Whether its stamp is its time of arrival, for want of its own."""
+    cropped: bool = False
+    """Whether CameraInfo says that it is a region of the calibrated image."""
 
     def pixels(self, in_colour: bool) -> NDArray[np.uint8]:
         return self.colour() if in_colour and self.colour else self.image

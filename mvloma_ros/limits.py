@@ -8,3 +8,4 @@ MAX_VIEWS = 64
 MAX_REQUEST_VIEWS = 32
 """In one request to the matcher's service, since live frames wait for its star."""
 MAX_PENDING_REQUESTS = 4
+MAX_THREADS = 256

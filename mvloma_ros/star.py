@@ -45,3 +45,7 @@ class Star:
     inverse_depths: Array
     """[K] of the centre's keypoints, along z, at the star's scale; NaN where unknown."""
     times: StageTimes
+    unexplained: int = 0
+    """How many edges lost their status because the picture as a whole contradicts their pose."""
+    misregistered: bool = False
+    """Whether the depth image was set aside, since it disagrees with the triangulated depths."""

@@ -2,11 +2,12 @@ import os
 import subprocess
 from dataclasses import replace
 from importlib.metadata import PackageNotFoundError
+from itertools import islice
 from types import SimpleNamespace
 
 import pytest
 from hypothesis import settings
-from support import write_folder
+from support import sequence, unavailable, write_folder
 
 from benchmarks.isolation import isolated
 from benchmarks.peer_weights import link_weights
@@ -14,6 +15,9 @@ from benchmarks.worlds import corridor
 from mvloma_ros.cli.main import main
 from mvloma_ros.config import Settings
 from mvloma_ros.frontend.solver import StarSolver
+from mvloma_ros.io.dataset import DatasetRecording
+from mvloma_ros.io.layouts.tum import Tum
+from mvloma_ros.io.trajectory import read_trajectory
 from mvloma_ros.training.flight import Flight, pose_of
 
 settings.register_profile("quick", derandomize=True, max_examples=40, deadline=None, database=None)
@@ -56,6 +60,16 @@ def tour(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def desk():
+    """Five seconds of a real RGB-D camera."""
+    source = sequence("tum_fr1_xyz")
+    entries, truth = DatasetRecording(Tum(source), depth=True), read_trajectory(source)
+    frames = [entry.load() for entry in islice(entries, 25)]
+    poses = [truth.world_from_camera(frame.stamp_ns) for frame in frames]
+    return SimpleNamespace(frames=frames, poses=poses)
+
+
+@pytest.fixture(scope="session")
 def solver():
     return StarSolver(Settings())
 
@@ -64,10 +78,12 @@ def solver():
 def offline():
     """Runs Python in a network namespace with only loopback."""
     if subprocess.run(isolated("-c", ""), check=False).returncode:
-        pytest.skip("needs iproute2 and the right to make a network namespace")
+        allowed = not subprocess.run([*isolated()[:2], "true"], check=False).returncode
+        unavailable("needs iproute2 and the right to make a network namespace", allowed)
 
     def run(*words):
         local = {"ROS_AUTOMATIC_DISCOVERY_RANGE": "LOCALHOST", "GLOO_SOCKET_IFNAME": "lo"}
+        local["ROS_PYTHON_CHECK_FIELDS"] = "1"  # Humble's messages always check their fields' types
         return subprocess.run(
             isolated(*words),
             env=os.environ | local,
@@ -86,7 +102,7 @@ def public_weights(tmp_path_factory):
     try:
         return link_weights(tmp_path_factory.mktemp("public"))
     except PackageNotFoundError:
-        pytest.skip("needs `make peers`")
+        unavailable("needs `make peers`")
 
 
 @pytest.fixture

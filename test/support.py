@@ -1,13 +1,17 @@
 """Builders of test inputs."""
 
 import json
+import os
+import platform
+import sys
+from importlib import import_module
 from pathlib import Path
 
 import cv2
 import numpy as np
 import pytest
 import yaml
-from rosbags.rosbag2 import StoragePlugin, Writer
+from rosbags.rosbag2 import CompressionFormat, CompressionMode, StoragePlugin, Writer
 from rosbags.typesys import Stores, get_typestore
 from scipy.spatial.transform import Rotation
 
@@ -15,7 +19,7 @@ from mvloma_ros.cli.flags import Parser
 from mvloma_ros.cli.inputs import add_recording_flags, open_recording
 from mvloma_ros.errors import FrameError
 from mvloma_ros.geometry.pose import Pose
-from mvloma_ros.io.messages import time_message
+from mvloma_ros.io.messages import header_message, time_message, transform_message
 from mvloma_ros.models.catalogue import Model
 
 DATA = Path(__file__).parents[2] / "shared" / "data"
@@ -35,10 +39,25 @@ def load_network(model):
     return Model.find(model).network()
 
 
+def unavailable(reason, to_be_had=True):
+    """Skips the test. In CI, what could have been there and is not must not pass unseen."""
+    if os.environ.get("CI") and to_be_had:
+        pytest.fail(reason)
+    pytest.skip(reason)
+
+
 def sequence(name):
     if not (DATA / name).is_dir():
-        pytest.skip(f"needs the real sequence {name} in ../shared/data")
+        unavailable(f"needs the real sequence {name} in ../shared/data", DATA.is_dir())
     return DATA / name
+
+
+def ros_module(name):
+    try:
+        return import_module(name)
+    except ModuleNotFoundError:
+        has_wheels = (sys.platform, platform.machine()) == ("linux", "x86_64")
+        unavailable(f"needs {name}", has_wheels)
 
 
 def pose(rotvec_degrees, translation):
@@ -140,6 +159,15 @@ def pose_message(world_from_body, stamp_ns):
     return make("geometry_msgs/msg/PoseStamped", header=header(stamp_ns), pose=inner)
 
 
+def transform(parent, child, parent_from_child):
+    return make(
+        "geometry_msgs/msg/TransformStamped",
+        header=header_message(make, 0, parent),
+        child_frame_id=child,
+        transform=transform_message(make, parent_from_child),
+    )
+
+
 def camera_topics(frames, prefix="/camera"):
     """(topic, message) pairs, each image just before its CameraInfo, as many drivers send them."""
     for frame in frames:
@@ -150,17 +178,24 @@ def camera_topics(frames, prefix="/camera"):
             yield f"{prefix}/depth/image_raw", depth
 
 
-def write_bag(path, messages, storage=StoragePlugin.MCAP, cut=()):
-    """The messages at the places in `cut` lose their second half."""
-    with Writer(path, version=8, storage_plugin=storage) as writer:
+def write_bag(
+    path, messages, storage=StoragePlugin.MCAP, cut=(), other=None, compressed=False, times=int
+):
+    """The messages at the places in `cut` lose their second half. `other` is a further topic."""
+    writer = Writer(path, version=8, storage_plugin=storage)
+    if compressed:
+        writer.set_compression(CompressionMode.FILE, CompressionFormat.ZSTD)
+    with writer:
         connections = {}
+        if other:
+            writer.write(writer.add_connection("/other", **other), 0, bytes(8))
         for order, (topic, message) in enumerate(messages):
             kind = message.__msgtype__
             if topic not in connections:
                 connections[topic] = writer.add_connection(topic, kind, typestore=STORE)
             data = STORE.serialize_cdr(message, kind)
             writer.write(
-                connections[topic], order, data[: len(data) // 2] if order in cut else data
+                connections[topic], times(order), data[: len(data) // 2] if order in cut else data
             )
     return path
 

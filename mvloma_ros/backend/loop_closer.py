@@ -1,5 +1,6 @@
 """The map: every keyframe in one graph, bent into shape by the places that are seen again."""
 
+import logging
 import math
 from collections import Counter
 from collections.abc import Collection, Sequence
@@ -18,6 +19,8 @@ from mvloma_ros.errors import InputError
 from mvloma_ros.geometry.estimate import Scale, Status
 from mvloma_ros.map import Link, Map, Sightings
 from mvloma_ros.published import Key, PublishedKeyframe, PublishedStar, Snapshot
+
+logger = logging.getLogger(__name__)
 
 # Keyframes this close in a run are the matcher's window's business.
 _MIN_GAP = 12
@@ -123,9 +126,12 @@ class LoopCloser:
         return self._close([replace(link, loop=True) for link in links], star.center)
 
     def map(self) -> Map:
-        """With every part that has changed optimised as a whole."""
+        """With every part that has changed optimised as a whole, or else as it stands."""
         for part in sorted({self.graph.nodes[key].part for key in self._unsettled}):
-            self.graph.settle(part)
+            try:
+                self.graph.settle(part)
+            except Exception:  # a failure in GTSAM must not cost the map
+                logger.exception("The final optimisation failed; poses stay as they were tracked")
         self._unsettled.clear()
         return Map(
             dict(self.graph.nodes),

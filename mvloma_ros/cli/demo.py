@@ -48,10 +48,11 @@ def main(words: Sequence[str]) -> None:
     log = ResultsLog("the demo", settings.model_dump())
     parameters = [f"{name}:={json.dumps(value)}" for name, value in settings]
     lines = []
+    # First, or the node would warn of a silent camera.
+    frames = list(tqdm(flight.frames(path), "Rendering", _FRAMES, unit="frame", disable=None))
+    images = {frame.stamp_ns: frame.image for frame in frames}
     # Its own namespace keeps the demo apart from any robot software on this machine.
     with running_node(parameters, f"/mvloma_demo_{os.getpid()}") as player:
-        frames = list(tqdm(flight.frames(path), "Rendering", _FRAMES, unit="frame", disable=None))
-        images = {frame.stamp_ns: frame.image for frame in frames}
         for star in player.play(frames, _RATE):
             records = [edge_record(edge) for edge in star.edges]
             for record in records:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path, PurePosixPath
 
-from mvloma_ros.doctor.findings import Finding, Level, problem, refusal
+from mvloma_ros.checks.findings import Finding, Level, problem, refusal
 from mvloma_ros.doctor.install import check_libraries, check_ros
 from mvloma_ros.errors import InputError
 
@@ -74,16 +74,17 @@ def _check_all(arguments: argparse.Namespace) -> Iterator[Finding]:
     logger = logging.getLogger("mvloma_ros.models.star_matcher")
     level = logger.level
     logger.setLevel(logging.WARNING)
-    yield from check_model(arguments.settings)
-    logger.setLevel(level)
-    if arguments.input:
-        open_it = partial(open_recording, arguments.input, arguments, arguments.settings.image_type)
-        yield from check_recording(open_it, arguments.depth)
-    elif arguments.live and ros.level is Level.OK:
-        try:
+    try:
+        yield from check_model(arguments.settings)
+        if arguments.input:
+            open_it = partial(open_recording, arguments.input, arguments, arguments.settings)
+            yield from check_recording(open_it, arguments.settings)
+        elif arguments.live and ros.level is Level.OK:
             yield from _check_topics(arguments)
-        except InputError as error:
-            yield refusal("input", error)
+    except InputError as error:
+        yield refusal("input", error)
+    finally:
+        logger.setLevel(level)
 
 
 def _check_topics(arguments: argparse.Namespace) -> Iterator[Finding]:
@@ -104,6 +105,6 @@ def _check_topics(arguments: argparse.Namespace) -> Iterator[Finding]:
         topics["camera_info"] = arguments.info_topic or str(beside)
     if arguments.depth or node.depth:
         topics["depth"] = arguments.depth_topic or "/camera/depth/image_raw"
-    assembler = FrameAssembler(rectified, camera, "depth" in topics)
+    assembler = FrameAssembler(rectified, camera, "depth" in topics, node.depth_scale)
     hearing = listen(topics, assembler, node.reliability, arguments.seconds)
-    yield from check_live(hearing, node.reliability)
+    yield from check_live(hearing, node)

@@ -1,16 +1,18 @@
 """mvloma evaluate"""
 
 from collections.abc import Sequence
+from functools import cache, partial
 from pathlib import Path
 
 from mvloma_ros.cli.flags import Parser, check_free
-from mvloma_ros.cli.inputs import add_recording_flags, add_truth_flags, open_recording, open_truth
+from mvloma_ros.cli.inputs import add_recording_flags, open_recording
+from mvloma_ros.cli.truth import add_truth_flags, open_truth
 from mvloma_ros.errors import InputError
-from mvloma_ros.evaluation.metrics import score
+from mvloma_ros.evaluation.metrics import likeliest, score
 from mvloma_ros.evaluation.report import FILES, write_report
 from mvloma_ros.evaluation.results_log import ResultsLog
-from mvloma_ros.io.bag import is_bag
-from mvloma_ros.io.edge_bag import read_edge_bag
+from mvloma_ros.io.bag import Bag, is_bag
+from mvloma_ros.io.edge_bag import read_edge_bag, typestore
 from mvloma_ros.io.results import read_edges
 from mvloma_ros.io.stars_file import edge_stamps, read_stars
 
@@ -33,20 +35,20 @@ def _parser() -> Parser:
 
 def main(words: Sequence[str]) -> None:
     arguments = _parser().parse_intermixed_args(words)
-    path, required = arguments.edges, None
+    path, required, open_bag = arguments.edges, None, cache(partial(Bag, types=typestore()))
     if is_bag(path):
-        records = read_edge_bag(path, arguments.edges_topic)
+        records = read_edge_bag(open_bag(path), arguments.edges_topic)
     else:
         records = read_edges(path / "edges.jsonl" if path.is_dir() else path)
     if arguments.input:
         arguments.ground_truth = arguments.ground_truth or arguments.input
-    truth = open_truth(arguments, path)
+    truth = likeliest(open_truth(arguments, arguments.input or path, open_bag=open_bag), records)
     if truth is None:
         raise InputError("give --ground-truth FILE, or the sequence folder or bag after the edges")
     if arguments.stars:
         if not arguments.input:
             raise InputError("--stars needs the sequence folder or bag, after the edges")
-        recording = open_recording(arguments.input, arguments)
+        recording = open_recording(arguments.input, arguments, open_bag=open_bag)
         required = edge_stamps(read_stars(arguments.stars, recording), recording)
     log = ResultsLog(str(path), records=records, score=score(records, truth, required))
     if log.score is None:

@@ -12,6 +12,7 @@ from pydantic import TypeAdapter
 from mvloma_ros.cli.main import COMMANDS
 from mvloma_ros.config import AllSettings, AnySchema, Schema, Settings, parse_settings
 from mvloma_ros.errors import InputError
+from mvloma_ros.files import check_writable
 from mvloma_ros.io.tables import read_yaml
 
 _PREFIX = "setting:"
@@ -96,6 +97,7 @@ def check_free(arguments: argparse.Namespace, *paths: Path) -> None:
         blocker = next(parent for parent in path.absolute().parents if parent.exists())
         if not blocker.is_dir():
             raise InputError(f"{blocker} is a file, not a folder; choose another --output")
+        check_writable(blocker)
         if path.is_dir():
             raise InputError(f"{path} is a folder; choose another --output")
         if path.exists() and path.stat().st_size and not arguments.overwrite:

@@ -1,18 +1,20 @@
-"""The flags that choose a recording and its ground truth."""
+"""The flags that choose a recording."""
 
 import argparse
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
 from mvloma_ros.cli.flags import Parser
+from mvloma_ros.config import Settings
 from mvloma_ros.errors import InputError
 from mvloma_ros.io.bag import Bag, is_bag
 from mvloma_ros.io.bag_recording import BagRecording
-from mvloma_ros.io.calibration import is_rectified, read_camera
-from mvloma_ros.io.folder import SequenceFolder
+from mvloma_ros.io.calibration import is_rectified, read_camera, read_folder_camera
+from mvloma_ros.io.dataset import DatasetRecording
 from mvloma_ros.io.image_folder import ImageFolder, list_images
+from mvloma_ros.io.layouts import find_dataset
 from mvloma_ros.io.recording import DEFAULT_FPS, Recording
-from mvloma_ros.io.trajectory import Trajectory, parse_pose, read_trajectory
 from mvloma_ros.io.video import Video, is_video
 
 
@@ -43,38 +45,41 @@ def _frame_rate(word: str) -> float:
 
 
 def open_recording(
-    path: Path, arguments: argparse.Namespace, image_type: str = "auto"
+    path: Path,
+    arguments: argparse.Namespace,
+    settings: Settings | None = None,
+    open_bag: Callable[[Path], Bag] = Bag,
 ) -> Recording:
     if not path.exists():
         raise InputError(f"{path} does not exist; give a bag, a folder or a video")
-    listed = (path / "rgb.txt").is_file()
-    if arguments.fps and (is_bag(path) or listed):
+    settings, dataset = settings or Settings.model_validate({}), find_dataset(path)
+    if arguments.fps and (is_bag(path) or dataset):
         raise InputError(f"{path} has its own times; drop --fps")
     if is_bag(path):
-        return _open_bag(Bag(path), arguments, image_type)
-    images = list_images(path) if path.is_dir() and not listed else []
-    if not (listed or images or is_video(path)):
+        return _from_bag(open_bag(path), arguments, settings)
+    images = list_images(path) if path.is_dir() and not dataset else []
+    if not (dataset or images or is_video(path)):
         raise InputError(
-            f"{path} is not a bag (.mcap, .db3, .bag), a video, a folder of images, or a sequence "
-            "folder, which lists `time path` lines in rgb.txt"
+            f"{path} is not a bag (.mcap, .db3, .bag), a video, a folder of images, or a data set: "
+            "a folder with rgb.txt, EuRoC's mav0, or KITTI's sequences/NN"
         )
     if arguments.image_topic or arguments.info_topic or arguments.depth_topic:
         raise InputError(f"{path} is not a bag, so it has no topics; drop the topic flags")
-    if arguments.depth and not listed:
+    rectified = is_rectified(settings.image_type, "")
+    camera = read_camera(arguments.camera, rectified) if arguments.camera else None
+    if dataset:
+        return DatasetRecording(dataset, camera, arguments.depth, settings.depth_scale, rectified)
+    if arguments.depth:
         raise InputError(f"{path} has no depth; drop --depth, or give a bag or a sequence folder")
-    if not (arguments.camera or (path / "camera.yaml").is_file()):
-        raise InputError(f"{path} has no camera.yaml; give a calibration with --camera")
-    camera = read_camera(arguments.camera or path / "camera.yaml", is_rectified(image_type, ""))
-    if listed:
-        return SequenceFolder(path, camera, arguments.depth)
+    camera = camera or read_folder_camera(path, rectified)
     if images:
         return ImageFolder(images, camera, arguments.fps)
     return Video(path, camera, arguments.fps)
 
 
-def _open_bag(bag: Bag, arguments: argparse.Namespace, image_type: str) -> Recording:
+def _from_bag(bag: Bag, arguments: argparse.Namespace, settings: Settings) -> Recording:
     topic = bag.image_topic(arguments.image_topic)
-    rectified = is_rectified(image_type, topic)
+    rectified = is_rectified(settings.image_type, topic)
     calibration = (
         read_camera(arguments.camera, rectified, topic)
         if arguments.camera
@@ -82,33 +87,4 @@ def _open_bag(bag: Bag, arguments: argparse.Namespace, image_type: str) -> Recor
     )
     with_depth = arguments.depth or arguments.depth_topic
     depth_topic = bag.depth_topic(arguments.depth_topic) if with_depth else ""
-    return BagRecording(bag, topic, calibration, rectified, depth_topic)
-
-
-def add_truth_flags(parser: Parser) -> None:
-    group = parser.add_argument_group("ground truth")
-    group.add_argument("--ground-truth", type=Path, help="a TUM file, a sequence folder or a bag")
-    group.add_argument("--ground-truth-topic", default="", help="a pose or odometry topic")
-    group.add_argument(
-        "--body-from-camera",
-        nargs=7,
-        metavar=("TX", "TY", "TZ", "QX", "QY", "QZ", "QW"),
-        help="the camera's optical frame in the frame that the ground truth tracks",
-    )
-
-
-def open_truth(arguments: argparse.Namespace, recording: Path | None) -> Trajectory | None:
-    """By default a sequence folder's own groundtruth.txt, or the named topic of the input bag."""
-    source = arguments.ground_truth
-    if (
-        not source
-        and recording
-        and (arguments.ground_truth_topic or (recording / "groundtruth.txt").exists())
-    ):
-        source = recording
-    if not source:
-        if arguments.body_from_camera:
-            raise InputError("--body-from-camera needs --ground-truth or --ground-truth-topic")
-        return None
-    body_from_camera = arguments.body_from_camera and parse_pose(arguments.body_from_camera)
-    return read_trajectory(source, arguments.ground_truth_topic, body_from_camera)
+    return BagRecording(bag, topic, calibration, rectified, depth_topic, settings.depth_scale)

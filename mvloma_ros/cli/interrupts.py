@@ -22,8 +22,10 @@ class DeferredInterrupt:
     @contextmanager
     def deferred(self) -> Iterator[None]:
         self._busy = True
-        yield
-        self._busy = False
+        try:
+            yield
+        finally:
+            self._busy = False
         if self._pending:
             raise KeyboardInterrupt
 

@@ -1,11 +1,13 @@
 """The `mvloma` command. Each subcommand's module is imported only when it runs."""
 
 import logging
+import signal
 import sys
 from collections.abc import Sequence
 from importlib import import_module
 
 from mvloma_ros import __version__
+from mvloma_ros.cores import share_cores
 from mvloma_ros.errors import InputError
 
 COMMANDS = {
@@ -36,6 +38,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return 0
     logging.basicConfig(format="%(message)s")
     logging.getLogger("mvloma_ros").setLevel(logging.INFO)
+    share_cores()
+    # As Ctrl-C, so that scratch files are cleaned up. The nodes set their own handler.
+    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         if name not in COMMANDS:
             raise InputError(f"no command '{name}'; use {', '.join(COMMANDS)}")
@@ -45,4 +50,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return 2
     except KeyboardInterrupt:
         return 130
+    finally:
+        signal.signal(signal.SIGTERM, before)
     return 0

@@ -8,6 +8,8 @@ from pathlib import Path
 
 from tqdm import tqdm
 
+from mvloma_ros.checks.findings import log_findings
+from mvloma_ros.checks.monitor import StreamMonitor
 from mvloma_ros.cli.flags import Parser, check_free, read_settings
 from mvloma_ros.cli.inputs import add_recording_flags, open_recording
 from mvloma_ros.config import Settings
@@ -15,7 +17,8 @@ from mvloma_ros.errors import InputError
 from mvloma_ros.files import replacing
 from mvloma_ros.frame import Frame
 from mvloma_ros.io.calibration import is_rectified, read_camera
-from mvloma_ros.io.images import frame_from_file, read_image
+from mvloma_ros.io.decoder import FrameDecoder
+from mvloma_ros.io.images import read_image
 from mvloma_ros.io.results import edge_lines
 from mvloma_ros.io.stars_file import read_stars
 
@@ -46,7 +49,8 @@ def main(words: Sequence[str]) -> None:
     from mvloma_ros.frontend.given_stars import solve_given
     from mvloma_ros.frontend.solver import StarSolver
 
-    solved = solve_given(StarSolver(settings), frames, stars)
+    monitor = StreamMonitor(settings)
+    solved = solve_given(StarSolver(settings), monitor, frames, stars)
     statuses: Counter[str] = Counter()
     output.parent.mkdir(parents=True, exist_ok=True)
     with replacing(output) as scratch, scratch.open("w") as lines:
@@ -55,13 +59,14 @@ def main(words: Sequence[str]) -> None:
             statuses.update(edge.estimate.status.value for edge in star.edges)
     saved = json.dumps({"format_version": 1, "settings": settings.model_dump()}, indent=2)
     output.with_name(f"{output.name}.settings.json").write_text(saved + "\n")
+    log_findings([*monitor.remarks(), *monitor.faults()])
     print(f"{output}: {', '.join(f'{count} {status}' for status, count in statuses.items())}")
 
 
 def _from_recording(
     arguments: argparse.Namespace, settings: Settings
 ) -> tuple[Iterable[tuple[int, Frame]], list[list[int]]]:
-    recording = open_recording(arguments.inputs[0], arguments, settings.image_type)
+    recording = open_recording(arguments.inputs[0], arguments, settings)
     if not arguments.stars:
         raise InputError("give --stars FILE, with a centre and its neighbours on each line")
     stars = read_stars(arguments.stars, recording)
@@ -80,7 +85,8 @@ def _from_images(
             read_image(path)  # a path that is no image is the likelier mistake
         raise InputError("poses need a calibration; give one with --camera camera.yaml")
     camera = read_camera(arguments.camera, is_rectified(settings.image_type, ""))
+    decoder = FrameDecoder()
     frames = [
-        frame_from_file(n, path, camera, str(path)) for n, path in enumerate(arguments.inputs)
+        decoder.from_file(n, path, camera, str(path)) for n, path in enumerate(arguments.inputs)
     ]
     return enumerate(frames), [list(range(len(frames)))]

@@ -2,35 +2,45 @@
 
 import argparse
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
+from functools import cache, partial
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tqdm import tqdm
 
+from mvloma_ros.checks.findings import Level, log_findings
 from mvloma_ros.cli.flags import Parser, check_free, read_settings
-from mvloma_ros.cli.inputs import add_recording_flags, add_truth_flags, open_recording, open_truth
+from mvloma_ros.cli.inputs import add_recording_flags, open_recording
 from mvloma_ros.cli.interrupts import DeferredInterrupt
+from mvloma_ros.cli.truth import add_truth_flags, open_truth
 from mvloma_ros.config import ReplaySettings
 from mvloma_ros.errors import InputError
-from mvloma_ros.evaluation.metrics import score
+from mvloma_ros.evaluation.metrics import likeliest, score
 from mvloma_ros.evaluation.pictures import StarPicture
 from mvloma_ros.evaluation.report import FILES, write_report, write_summary
 from mvloma_ros.evaluation.results_log import ResultsLog
+from mvloma_ros.files import appending, check_writable
+from mvloma_ros.geometry.estimate import Status
+from mvloma_ros.io.bag import Bag
 from mvloma_ros.io.edge_bag import edge_bag_writer
 from mvloma_ros.io.export import trajectory_files, write_trajectories
 from mvloma_ros.io.map_file import check_replaceable, read_map, write_map
 from mvloma_ros.io.recording import readable_frames
 from mvloma_ros.io.results import EdgeRecord, edge_lines
+from mvloma_ros.star import Star
+
+if TYPE_CHECKING:
+    from mvloma_ros.evaluation.slam import Slam
 
 logger = logging.getLogger(__name__)
 
 
 def _parser() -> Parser:
     parser = Parser("replay")
-    parser.add_argument("input", type=Path, help="a bag, a sequence or image folder, or a video")
+    parser.add_argument("input", type=Path, help="a bag, a data set, an image folder or a video")
     parser.add_output("the folder for edges.jsonl, trajectory.txt, summary.json and report.html")
     parser.add_argument("--output-bag", type=Path, help="also write the edges to this new bag")
     parser.add_argument("--matches", action="store_true", help="put every match in edges.jsonl")
@@ -46,8 +56,9 @@ def _parser() -> Parser:
 def main(words: Sequence[str]) -> None:
     arguments = _parser().parse_args(words)
     settings, folder = read_settings(ReplaySettings, arguments), arguments.output
-    recording = open_recording(arguments.input, arguments, settings.image_type)
-    truth = open_truth(arguments, arguments.input)
+    open_bag = cache(Bag)
+    recording = open_recording(arguments.input, arguments, settings, open_bag)
+    truths = open_truth(arguments, arguments.input, settings.camera_axes, open_bag)
     outputs = [folder / name for name in ("edges.jsonl", *FILES)] + trajectory_files(folder)
     _check_outputs(arguments, outputs)
     start = read_map(arguments.load_map) if arguments.load_map else None
@@ -63,11 +74,7 @@ def main(words: Sequence[str]) -> None:
     run_id = 1 + max(start.nodes).run_id if start and start.nodes else 0
     front_end = FrontEnd(StarSolver(settings), run_id)
     slam = None if arguments.no_slam else Slam(Recall(front_end), settings, start)
-    log.runtime, log.counts, log.truth = (
-        str(front_end.solver.matcher.runtime),
-        front_end.counts,
-        truth,
-    )
+    log.runtime, log.counts = str(front_end.solver.matcher.runtime), front_end.counts
     progress = tqdm(chain([first], frames), total=len(recording), unit="frame", disable=None)
     stars = front_end.stars(progress, to_the_end=True)
     # Earlier results stay until a keyframe has shown that the settings work.
@@ -78,39 +85,79 @@ def main(words: Sequence[str]) -> None:
     write_summary(log, folder)  # what a killed process leaves
     for path in set(outputs) - {folder / "summary.json"}:
         path.unlink(missing_ok=True)
-    stopped: BaseException | None = None
-    with DeferredInterrupt() as interrupt, ExitStack() as stack:
-        lines = stack.enter_context((folder / "edges.jsonl").open("w"))
+    with DeferredInterrupt() as interrupt:
+        failures = _attempt(partial(_record, stars, arguments, log, slam, interrupt))
+        with interrupt.deferred():
+            monitor = front_end.monitor
+            log.unreadable += front_end.refused
+            log.findings = [*monitor.faults(), *monitor.remarks(), *monitor.timing()]
+            log.truth = likeliest(truths, log.records)
+            log.score = score(log.records, log.truth) if log.truth else None
+            # Each result is tried, whatever became of the others. The map is the dearest.
+            if slam:
+                failures += _attempt(partial(_save_map, slam, arguments, log.partial))
+                failures += _attempt(partial(_save_trajectory, slam, log, folder))
+            failures += _attempt(partial(write_report, log, folder))
+            _print_outcome(log, folder)
+    for failure in failures[1:]:
+        logger.error("Also: %s", failure)
+    if failures:
+        raise failures[0]
+    causes = [finding for finding in log.findings if finding.level is Level.PROBLEM]
+    if causes and all(record.status is Status.FAILED for record in log.records):
+        raise InputError(f"no edge has a pose; {causes[0].line}")
+
+
+def _attempt(work: Callable[[], None]) -> list[BaseException]:
+    try:
+        work()
+    except (KeyboardInterrupt, Exception) as error:
+        return [error]
+    return []
+
+
+def _record(
+    stars: Iterable[Star],
+    arguments: argparse.Namespace,
+    log: ResultsLog,
+    slam: "Slam | None",
+    interrupt: DeferredInterrupt,
+) -> None:
+    with ExitStack() as stack:
+        append = stack.enter_context(appending(arguments.output / "edges.jsonl"))
         to_bag = arguments.output_bag and stack.enter_context(edge_bag_writer(arguments.output_bag))
-        try:
-            for star in stars:
-                with interrupt.deferred():
-                    if star.edges:
-                        lines.write("".join(edge_lines(star, arguments.matches)))
-                        lines.flush()
-                        records = (EdgeRecord.of(star, edge) for edge in star.edges)
-                        log.add_star(records, star.times, StarPicture.of(star))
-                    if star.edges and to_bag:
-                        to_bag(star)
-                    if slam:
-                        slam.add(star)
-            log.partial = False
-        except (KeyboardInterrupt, InputError) as error:
-            stopped = error
-    log.score = score(log.records, truth) if truth else None
-    if slam:
-        log.outcome = slam.outcome()
-        write_trajectories(folder, log.outcome.parts)
-    write_report(log, folder)
-    if slam and arguments.save_map and slam.closer.graph.nodes:
-        # Half a run must not take the place of a whole map, unless it holds that map too.
-        kept = stopped and arguments.save_map.exists() and arguments.save_map != arguments.load_map
-        path = folder / "partial.map" if kept else arguments.save_map
-        write_map(path, slam.closer.map())
-        print(f"Map: {path}")
-    _print_outcome(log, folder)
-    if stopped:
-        raise stopped
+        for star in stars:
+            with interrupt.deferred():
+                if star.edges:
+                    append("".join(edge_lines(star, arguments.matches)))
+                    records = (EdgeRecord.of(star, edge) for edge in star.edges)
+                    log.add_star(records, star.times, StarPicture.of(star))
+                if star.edges and to_bag:
+                    to_bag(star)
+                if slam:
+                    slam.add(star)
+    log.partial = False
+
+
+def _save_map(slam: "Slam", arguments: argparse.Namespace, is_partial: bool) -> None:
+    """If its folder has failed since the start, the map goes beside the other results."""
+    path, saved = arguments.save_map, slam.closer.map()
+    if not (path and saved.nodes):
+        return
+    # Half a run must not take the place of a whole map, unless it holds that map too.
+    if is_partial and path.exists() and path != arguments.load_map:
+        path = arguments.output / "partial.map"
+    try:
+        write_map(path, saved)
+    except (InputError, OSError) as error:
+        write_map(rescued := arguments.output / "rescued.map", saved)
+        raise InputError(f"{error}; the map is in {rescued} instead") from error
+    print(f"Map: {path}")
+
+
+def _save_trajectory(slam: "Slam", log: ResultsLog, folder: Path) -> None:
+    log.outcome = slam.outcome()
+    write_trajectories(folder, log.outcome.parts)
 
 
 def _check_outputs(arguments: argparse.Namespace, outputs: list[Path]) -> None:
@@ -118,6 +165,8 @@ def _check_outputs(arguments: argparse.Namespace, outputs: list[Path]) -> None:
     bag, saved = arguments.output_bag, arguments.save_map
     if bag and (bag.exists() or bag == arguments.output):
         raise InputError(f"{bag} is taken; give --output-bag a new folder's name")
+    if bag:
+        check_writable(next(parent for parent in bag.absolute().parents if parent.exists()))
     if arguments.no_slam and (saved or arguments.load_map):
         raise InputError("--no-slam makes no map; drop it, or --load-map and --save-map")
     if saved and saved.exists() and not arguments.overwrite:
@@ -131,7 +180,9 @@ def _check_outputs(arguments: argparse.Namespace, outputs: list[Path]) -> None:
 def _print_outcome(log: ResultsLog, folder: Path) -> None:
     if log.unreadable:
         cause = log.unreadable.most_common(1)[0][0]
-        logger.warning("Left out %d unreadable frames, such as: %s", log.unreadable.total(), cause)
+        logger.warning("Left out %d unusable frames, such as: %s", log.unreadable.total(), cause)
+    # A slow rate is no news to someone who replays photographs. The report has it.
+    log_findings(finding for finding in log.findings if finding.subject != "rate")
     counts = log.counts
     if counts["out_of_order"]:
         logger.warning("Left out %d frames whose stamps did not advance", counts["out_of_order"])
@@ -140,7 +191,8 @@ def _print_outcome(log: ResultsLog, folder: Path) -> None:
         print(log.score or "The ground truth covers no edge; is it on the camera's clock?")
     if log.outcome:
         print(_describe(log.outcome.summary(log.truth)))
-    print(f"{'Partial report' if log.partial else 'Report'}: {folder / 'report.html'}")
+    if (folder / "report.html").exists():
+        print(f"{'Partial report' if log.partial else 'Report'}: {folder / 'report.html'}")
 
 
 def _describe(path: dict[str, Any]) -> str:

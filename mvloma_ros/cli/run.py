@@ -24,7 +24,8 @@ def main(words: Sequence[str]) -> None:
     arguments = parser.parse_args(words)
     ros_arguments = ["--ros-args", *arguments.ros_args]
     # The node says this itself, in the ROS log.
-    logging.getLogger("mvloma_ros.models.star_matcher").setLevel(logging.WARNING)
+    for module in "star_matcher", "runtime":
+        logging.getLogger(f"mvloma_ros.models.{module}").setLevel(logging.ERROR)
     if arguments.slam:
         _run_all(ros_arguments)
         return

@@ -11,7 +11,7 @@ from pathlib import Path
 from packaging.requirements import Requirement
 
 from mvloma_ros import __version__
-from mvloma_ros.doctor.findings import Finding, fault, ok, problem, warning
+from mvloma_ros.checks.findings import Finding, fault, ok, problem, warning
 
 _MODULES = {"opencv-python-headless": "cv2", "pillow": "PIL", "pyyaml": "yaml"}
 

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import torch
 
+from mvloma_ros.checks.findings import Finding, Level, ok, refusal, warning
 from mvloma_ros.config import Settings
-from mvloma_ros.doctor.findings import Finding, Level, ok, refusal, warning
 from mvloma_ros.errors import InputError
 from mvloma_ros.frontend.solver import StarSolver
 from mvloma_ros.models.catalogue import Model
@@ -31,6 +31,8 @@ def _check_device(settings: Settings) -> Finding:
         runtime = choose_runtime(settings.device, settings.precision)
     except InputError as error:
         return refusal("device", error)
+    if runtime.gpu_problem:
+        return warning("device", f"{runtime}, since {runtime.gpu_problem}")
     if runtime.dtype == torch.bfloat16 != choose_runtime(settings.device).dtype:
         return warning("device", f"{runtime} is emulated, and slow; set precision to auto")
     if settings.device == "auto" and runtime.device.type == "cpu" and shutil.which("nvidia-smi"):

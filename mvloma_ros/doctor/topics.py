@@ -3,12 +3,13 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from mvloma_ros.doctor.calibration import GIVE_A_FILE
-from mvloma_ros.doctor.findings import Finding, ok, problem
+from mvloma_ros.checks.calibration import GIVE_A_FILE
+from mvloma_ros.checks.findings import Finding, ok, problem
+from mvloma_ros.checks.stamps import check_clock, skipped_share
+from mvloma_ros.config import NodeSettings
 from mvloma_ros.doctor.frames import check_frames
 from mvloma_ros.doctor.install import shipped_file
 from mvloma_ros.doctor.sample import Sample
-from mvloma_ros.doctor.stamps import check_clock
 
 _PROFILE = "config/large-images.xml"
 _LOST_SHARE = 0.3
@@ -38,13 +39,13 @@ class Hearing:
     """Whether /clock is published."""
 
 
-def check_live(hearing: Hearing, reliability: str) -> Iterator[Finding]:
+def check_live(hearing: Hearing, settings: NodeSettings) -> Iterator[Finding]:
     for role in hearing.topics:
-        yield _check_topic(role, hearing, reliability)
+        yield _check_topic(role, hearing, settings.reliability)
     if hearing.lag is not None:
         yield check_clock(hearing.lag, hearing.simulated)
-    depth = hearing.topics.get("depth")
-    yield from check_frames(hearing.sample, bool(depth and depth.heard))
+    if "depth" not in hearing.topics or hearing.topics["depth"].heard:
+        yield from check_frames(hearing.sample, settings)
 
 
 def _check_topic(role: str, hearing: Hearing, reliability: str) -> Finding:
@@ -87,6 +88,6 @@ def _missing(role: str, topic: Topic) -> str:
 def _loses_messages(role: str, hearing: Hearing) -> bool:
     """Most drivers send a CameraInfo with each image, and those are too small to be lost."""
     heard, info = hearing.topics[role].heard, hearing.topics.get("camera_info")
-    if role == "image" and hearing.sample.skipped_share > _LOST_SHARE:
+    if role == "image" and skipped_share(hearing.sample.stamps_ns) > _LOST_SHARE:
         return True
     return not heard or bool(info and heard + 2 < (1 - _LOST_SHARE) * info.heard)

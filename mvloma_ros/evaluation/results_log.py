@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from mvloma_ros import __version__
+from mvloma_ros.checks.findings import Finding
 from mvloma_ros.evaluation.metrics import THRESHOLDS, Score
 from mvloma_ros.evaluation.pictures import StarPicture
 from mvloma_ros.evaluation.trajectories import Outcome
@@ -29,6 +30,7 @@ class ResultsLog:
     counts: Counter[str] = field(default_factory=Counter)
     unreadable: Counter[str] = field(default_factory=Counter)
     """How often each problem kept a frame out."""
+    findings: list[Finding] = field(default_factory=list)
     records: list[EdgeRecord] = field(default_factory=list)
     times: list[StageTimes] = field(default_factory=list)
     pictures: list[StarPicture] = field(default_factory=list)
@@ -68,6 +70,7 @@ class ResultsLog:
             "partial": self.partial,
             **self.counts,
             "unreadable": dict(self.unreadable),
+            "findings": [vars(finding) for finding in self.findings],
             "edges": len(self.records),
             "status": {status.value: statuses[status] for status in Status},
             "accuracy": accuracy,

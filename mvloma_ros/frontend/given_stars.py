@@ -3,13 +3,18 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
+from mvloma_ros.checks.monitor import StreamMonitor
 from mvloma_ros.frame import Frame
+from mvloma_ros.frontend.registration import RegistrationCheck
 from mvloma_ros.frontend.solver import StarSolver, View
 from mvloma_ros.star import Star
 
 
 def solve_given(
-    solver: StarSolver, frames: Iterable[tuple[int, Frame]], stars: Sequence[Sequence[int]]
+    solver: StarSolver,
+    monitor: StreamMonitor,
+    frames: Iterable[tuple[int, Frame]],
+    stars: Sequence[Sequence[int]],
 ) -> Iterator[Star]:
     """Each star is a centre's number and then its neighbours'; they are solved in their order.
 
@@ -17,13 +22,15 @@ def solve_given(
     """
     uses = Counter(number for star in stars for number in star)
     views: dict[int, View] = {}
-    frames = iter(frames)
+    frames, registration = iter(frames), RegistrationCheck()
     for star in stars:
         while not views.keys() >= set(star):
             number, frame = next(frames)
-            views[number] = solver.view(frame, number)
+            views[number] = solver.view(monitor.admit(frame), number)
+            monitor.saw(frame, blank=not len(views[number].features))
         center, *neighbors = (views[number] for number in star)
-        yield solver.solve(center, neighbors)
+        monitor.solved(solved := solver.solve(center, neighbors, registration=registration))
+        yield solved
         uses.subtract(star)
         for number in {number for number in star if not uses[number]}:
             del views[number]

@@ -5,6 +5,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mvloma_ros.frame import Grey
+from mvloma_ros.frontend.picture import AGREEMENT, Picture
 
 _THUMBNAIL_DIAGONAL = 240
 _CORNERS = 80
@@ -12,6 +13,10 @@ _PATCH = 13
 _MIN_CORNERS = 8
 _MIN_CORNER_STRENGTH = 1e-5
 _MIN_TRACKED_SHARE = 0.4
+# Corners that moved by less than this share of the diagonal may be on a pattern that is fixed to
+# the camera. The picture is then asked too, if it differs by more grey levels than noise gives.
+_NEARLY_STILL, _NOISE = 0.01, 5.0
+_MIN_UNCHANGED_SHARE = 0.65
 
 
 class MotionGauge:
@@ -24,15 +29,17 @@ class MotionGauge:
         self.blank = False
         """Whether the latest image had nothing to track."""
         self._reference: Grey | None = None
+        self._picture: Picture | None = None
         self._corners = self._latest = np.empty((0, 2), np.float32)
 
     def is_keyframe(self, image: Grey, mask: Grey | None = None) -> bool:
         """If it is, it becomes the reference. A blank image never is."""
         small = _thumbnail(image)
         self.progress, self.blank = 0.0, False
-        if self.motion and self._is_near_reference(small):
+        if self.motion and self._is_near_reference(image, small):
             return False
         self.blank = True
+        picture = Picture.of(image, mask)
         if mask is not None:
             shrunk = cv2.resize(mask, small.shape[::-1], interpolation=cv2.INTER_NEAREST)
             mask = np.asarray(cv2.erode(shrunk, np.ones((_PATCH, _PATCH))), np.uint8)
@@ -43,11 +50,11 @@ class MotionGauge:
         corners = cv2.goodFeaturesToTrack(small, _CORNERS, 0.01, 6, mask=mask)
         if corners is None or len(corners) < _MIN_CORNERS:
             return False
-        self._reference, self.blank = small, False
+        self._reference, self._picture, self.blank = small, picture, False
         self._corners = self._latest = np.asarray(corners, np.float32).reshape(-1, 2)
         return True
 
-    def _is_near_reference(self, small: Grey) -> bool:
+    def _is_near_reference(self, image: Grey, small: Grey) -> bool:
         if self._reference is None or self._reference.shape != small.shape:
             return False
         small = _even_out(small)
@@ -61,9 +68,21 @@ class MotionGauge:
         self._latest = np.where(tracked[:, None], moved, self._corners + np.median(flow, axis=0))
         # Above the median, since much of the view barely moves when the camera drives forward.
         distance = np.quantile(np.linalg.norm(flow, axis=1), 0.7)
-        progress = float(distance / (self.motion * np.hypot(*small.shape)))
+        distance /= np.hypot(*small.shape)
+        differs = cv2.norm(small, self._reference, cv2.NORM_L1) > _NOISE * small.size
+        if distance < _NEARLY_STILL and differs:
+            shift = np.median(flow, axis=0) * image.shape[1] / small.shape[1]
+            if self._has_changed(image, shift):
+                return False
+        progress = float(distance / self.motion)
         self.progress = progress if progress < 1 else 0.0
         return progress < 1
+
+    def _has_changed(self, image: Grey, shift: NDArray[np.float32]) -> bool:
+        assert self._picture is not None
+        found = self._picture.correlations(Picture.of(image), self._picture.stencil + shift)
+        agreeing = found[np.isfinite(found)] > AGREEMENT
+        return len(agreeing) >= _MIN_CORNERS and agreeing.mean() < _MIN_UNCHANGED_SHARE
 
 
 def _thumbnail(image: Grey) -> Grey:

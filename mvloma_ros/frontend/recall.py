@@ -9,8 +9,9 @@ import cv2
 import numpy as np
 
 from mvloma_ros.frame import Frame
+from mvloma_ros.frontend.depth import inverse_depths_at
 from mvloma_ros.frontend.pipeline import FrontEnd
-from mvloma_ros.frontend.solver import View, sensed_inverse_depths
+from mvloma_ros.frontend.solver import View
 from mvloma_ros.geometry.estimate import Estimate, Scale, Status
 from mvloma_ros.io.images import decode_image
 from mvloma_ros.published import Key, PublishedKeyframe, Snapshot
@@ -37,8 +38,8 @@ class Recall:
             any(e.estimate.scale is Scale.METRIC for e in star.edges),
         )
         if all(edge.estimate.status is Status.FAILED for edge in star.edges):
-            sensed = sensed_inverse_depths(center)
-            depths, metric = (depths, False) if sensed is None else (sensed, True)
+            metric = frame.depth is not None and not star.misregistered
+            depths = inverse_depths_at(frame, center.keypoints) if metric else depths
         keyframe = PublishedKeyframe(
             Key(star.run_id, center.id),
             frame.stamp_ns,
@@ -109,7 +110,8 @@ class Recall:
         )
         # Only its features are needed from here on, and a request's images could be huge.
         frame = replace(frame, image=np.broadcast_to(np.uint8(0), frame.image.shape), colour=None)
-        return replace(view, keyframe=replace(view.keyframe, frame=frame))
+        keyframe, sight = replace(view.keyframe, frame=frame), replace(view.sight, frame=frame)
+        return replace(view, keyframe=keyframe, sight=sight)
 
 
 def _at_scale(estimate: Estimate, metric: bool) -> Estimate:

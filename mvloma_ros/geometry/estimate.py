@@ -1,6 +1,6 @@
 """What is known of an edge's pose, and how far to trust it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum
 
 import numpy as np
@@ -45,3 +45,6 @@ class Estimate:
     def failed(cls, matches: int) -> "Estimate":
         covariance = UNKNOWN_VARIANCE * np.eye(6)
         return cls(Status.FAILED, Scale.UNIT, None, np.zeros(matches, bool), covariance, 0.0)
+
+    def in_doubt(self) -> "Estimate":
+        return replace(self, status=Status.AMBIGUOUS) if self.status is Status.OK else self

@@ -49,13 +49,18 @@ class Observations:
 
     @classmethod
     def of(
-        cls, matches: Matches, center: Camera, neighbor: Camera, pixel_size: float = 1.0
+        cls,
+        matches: Matches,
+        center: Camera,
+        neighbor: Camera,
+        pixel_size: float = 1.0,
+        usable: Mask | bool = True,
     ) -> "Observations":
         """`pixel_size` is how many of the neighbour's pixels a working pixel spans."""
         ours = center.rays(matches.center_pixels)
         theirs = neighbor.rays(matches.neighbor_pixels)
         order = np.argsort(-matches.confidence, kind="stable").astype(np.int64)
-        order = order[np.isfinite(ours + theirs)[order].all(1)]
+        order = order[np.where(usable, np.isfinite(ours + theirs).all(1), False)[order]]
         ours, theirs = ours[order], theirs[order]
         sigma = np.hypot(matches.sigma[order] / pixel_size, _SIGMA_FLOOR, dtype=np.float64)
         jacobians = neighbor.pixel_jacobians(theirs)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from concurrent.futures import Executor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -33,6 +33,10 @@ class StarGeometry:
     estimates: list[Estimate]
     inverse_depths: Array
     """[K] along the centre's z axis, at the star's scale; NaN where unknown or not ahead."""
+
+    @property
+    def is_metric(self) -> bool:
+        return any(estimate.scale is Scale.METRIC for estimate in self.estimates)
 
 
 def estimate_star(
@@ -70,7 +74,7 @@ def estimate_star(
             if _has_rival(index, fit, rivals) or (
                 index in doubtful and _prefers_another(edges[index], views[index], fit)
             ):
-                estimate = _in_doubt(estimate)
+                estimate = estimate.in_doubt()
             if estimate.status is not Status.FAILED:
                 joined[index] = estimate
         if any(estimate.scale is scale for estimate in joined.values()):
@@ -114,10 +118,6 @@ def _prefers_another(edge: Observations, view: TwoView, fit: EdgeFit) -> bool:
     return joint - own > 2 * tie_margin(own, len(edge))
 
 
-def _in_doubt(estimate: Estimate) -> Estimate:
-    return replace(estimate, status=Status.AMBIGUOUS) if estimate.status is Status.OK else estimate
-
-
 def _alone(edge: Observations, view: TwoView, known: Mask, settings: PoseSettings) -> Estimate:
     """An edge that shares many `known` points and still did not join is at odds with the star."""
     if view.turn is not None:
@@ -128,4 +128,4 @@ def _alone(edge: Observations, view: TwoView, known: Mask, settings: PoseSetting
     unit = 1 / max(float(np.linalg.norm(fit.pose.translation)), 1e-30)
     estimate = judge(edge, fit, Scale.UNIT, unit, settings)
     at_odds = known[edge.tracks].sum() >= AMPLE_SHARED
-    return _in_doubt(estimate) if at_odds or len(view.poses) > 1 else estimate
+    return estimate.in_doubt() if at_odds or len(view.poses) > 1 else estimate

@@ -1,17 +1,20 @@
 """Joining image, CameraInfo and depth messages into frames, the same way live and in replay."""
 
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from mvloma_ros.errors import Drop, FrameError
+from mvloma_ros.errors import Drop, MissingInput
 from mvloma_ros.frame import Frame
 from mvloma_ros.geometry.camera import Camera
 from mvloma_ros.io.calibration import camera_from_info
-from mvloma_ros.io.images import frame_from_messages, stamp_ns
-from mvloma_ros.io.pairing import DepthPairing
+from mvloma_ros.io.decoder import FrameDecoder
+from mvloma_ros.io.images import decode_depth, stamp_ns
+from mvloma_ros.io.pairing import DepthPairing, Pair
 from mvloma_ros.io.recording import Entry
+from mvloma_ros.io.restamping import Arrival, Restamper
 
 # CameraInfo is small, so it can run well ahead of its images.
 _INFOS_KEPT = 64
@@ -25,43 +28,59 @@ class FrameAssembler:
     replaces CameraInfo. Call it from one thread; entries may be loaded on any.
     """
 
-    def __init__(self, rectified: bool, camera: Camera | None = None, depth: bool = False) -> None:
-        self._rectified, self._camera, self._depth = rectified, camera, depth
+    def __init__(
+        self,
+        rectified: bool,
+        camera: Camera | None = None,
+        depth: bool = False,
+        depth_scale: float = 0.0,
+    ) -> None:
+        self._rectified, self._camera = rectified, camera
+        self._depth, self._depth_scale = depth, depth_scale
         self._infos: deque[Any] = deque(maxlen=_INFOS_KEPT)
-        self._held: Any = None
+        self._held: Arrival | None = None
         self._last_stamp_ns: int | None = None
-        self._pairing: DepthPairing[tuple[Any, Any], Any] = DepthPairing()
+        self._restamper, self._decoder = Restamper(), FrameDecoder()
+        self._pairing: DepthPairing[tuple[Arrival, Any], Any] = DepthPairing(depth)
 
     @property
     def waiting(self) -> int:
         """How many images are held back."""
-        return (self._held is not None) + self._pairing.waiting
+        return self._restamper.waiting + (self._held is not None) + self._pairing.waiting
 
     def add_info(self, message: Any) -> None:
         self._infos.append(message)
         self._release()
 
-    def add_image(self, message: Any) -> None:
-        self._release(force=True)
-        self._held = message
-        self._release(force=self._camera is not None)
+    def add_image(self, message: Any, received_ns: int) -> None:
+        self._take(self._restamper.add(Arrival(message, True, stamp_ns(message), received_ns)))
 
-    def add_depth(self, message: Any) -> None:
+    def add_depth(self, message: Any, received_ns: int) -> None:
         if self._depth:
-            self._pairing.add_depth(stamp_ns(message), message)
+            self._take(self._restamper.add(Arrival(message, False, stamp_ns(message), received_ns)))
 
     def ready(self, flush: bool = False) -> Iterator[Entry]:
         """The images that need wait no longer. `flush` ends all waiting."""
         if flush:
+            self._take(self._restamper.flush())
             self._release(force=True)
-        for (image, info), depth in self._pairing.ready(flush or not self._depth):
-            yield Entry(stamp_ns(image), "", partial(self._load, image, info, depth))
+        for pair in self._pairing.ready(flush):
+            yield Entry(pair.image[0].stamp_ns, "", partial(self._load, pair))
+
+    def _take(self, arrivals: Iterable[Arrival]) -> None:
+        for arrival in arrivals:
+            if arrival.is_image:
+                self._release(force=True)
+                self._held = arrival
+                self._release(force=self._camera is not None)
+            else:
+                self._pairing.add_depth(arrival.stamp_ns, arrival.message)
 
     def _release(self, force: bool = False) -> None:
         """Passes the held image on, if its calibration is settled."""
         if self._held is None:
             return
-        stamp = stamp_ns(self._held)
+        stamp = stamp_ns(self._held.message)
         places = {stamp_ns(info): place for place, info in enumerate(self._infos)}
         if stamp in places:
             # Older ones must go, or they would match again after time jumps back.
@@ -72,13 +91,24 @@ class FrameAssembler:
             info = self._infos[-1] if places else None
         else:
             return
-        self._pairing.add_image(stamp, (self._held, info))
+        self._pairing.add_image(self._held.stamp_ns, (self._held, info))
         self._held, self._last_stamp_ns = None, stamp
 
-    def _load(self, image: Any, info: Any, depth: Any) -> Frame:
+    def _load(self, pair: Pair[tuple[Arrival, Any], Any]) -> Frame:
+        image, info = pair.image
         if self._camera is None and info is None:
-            raise FrameError(
+            raise MissingInput(
                 Drop.UNCALIBRATED, "the camera is uncalibrated: no CameraInfo has come"
             )
         camera = self._camera or camera_from_info(info, self._rectified)
-        return frame_from_messages(image, camera, depth)
+        depth = None if pair.depth is None else decode_depth(pair.depth, self._depth_scale)
+        return replace(
+            self._decoder.from_message(image.stamp_ns, image.message, camera, depth),
+            missing_depth=pair.problem,
+            restamped=image.restamped,
+            cropped=self._camera is None and 0 < info.roi.width * info.roi.height < _area(info),
+        )
+
+
+def _area(info: Any) -> int:
+    return int(info.width) * int(info.height)

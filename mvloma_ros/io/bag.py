@@ -4,55 +4,43 @@ import logging
 import os
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from heapq import merge
 from pathlib import Path
 from typing import Any
 
-from rosbags.highlevel import AnyReader
-from rosbags.interfaces import TopicInfo
-from rosbags.typesys import Stores, get_typestore
 from rosbags.typesys.store import Typestore
 
 from mvloma_ros.errors import InputError
+from mvloma_ros.io.bag_storage import REPAIRS, Storage, storage_files
 from mvloma_ros.io.images import IMAGE_TYPES, INFO_TYPES, is_ours
 
 logger = logging.getLogger(__name__)
 
-_ROS2_SUFFIXES = (".mcap", ".db3")
-_REPAIRS = {
-    ".mcap": "`mcap recover {} -o whole.mcap`",
-    ".db3": "`sqlite3 {} .recover | sqlite3 whole.db3`",
-    ".bag": "`rosbag reindex {}`",
-    ".active": "`rosbag reindex {}`, and end its name in .bag",
-}
-
 
 def is_bag(path: Path) -> bool:
     if path.is_dir():
-        return (path / "metadata.yaml").is_file() or bool(_storage_files(path))
-    return path.suffix in _REPAIRS
-
-
-def _storage_files(path: Path) -> list[Path]:
-    if not path.is_dir():
-        return [path]
-    return sorted(file for file in path.glob("[!.]*") if file.suffix in _ROS2_SUFFIXES)
+        return (path / "metadata.yaml").is_file() or bool(storage_files(path))
+    return path.suffix in REPAIRS
 
 
 class Bag:
-    """`types` serves bags that do not carry their message definitions."""
+    """It is opened, and if need be unpacked, once. `types` serves where it has no definitions."""
 
     def __init__(self, path: Path, types: Typestore | None = None) -> None:
-        self.path, self._types = path, types or get_typestore(Stores.ROS2_JAZZY)
-        self._parts = [path]
+        self.path = path
         try:
-            self.topics = self._read_topics(self._parts)
+            self._parts = [Storage(path, types)]
         except InputError:
-            if not (path.is_dir() and _storage_files(path)):
+            if not (path.is_dir() and storage_files(path)):
                 raise
-            self._parts = self._readable_files()
-            self.topics = self._read_topics(self._parts)
-        for file in _storage_files(path):
+            self._parts = self._readable_files(types)
+        connections = [c for part in self._parts for c in part.connections if c.msgcount]
+        self.topics = {c.topic: c.msgtype for c in sorted(connections, key=lambda c: c.topic)}
+        """The type of each that has messages."""
+        self.counts: Counter[str] = Counter()
+        for connection in connections:
+            self.counts[connection.topic] += connection.msgcount
+        for file in storage_files(path):
             if (log := Path(f"{file}-wal")).is_file() and log.stat().st_size:
                 logger.warning(
                     "The last messages, in %s, are left out; merge them with "
@@ -61,13 +49,12 @@ class Bag:
                     file,
                 )
 
-    def _readable_files(self) -> list[Path]:
+    def _readable_files(self, types: Typestore | None) -> list[Storage]:
         """A recorder that was killed leaves no metadata.yaml, and its last file cut short."""
         files, problems = [], []
-        for file in _storage_files(self.path):
+        for file in storage_files(self.path):
             try:
-                self._read_topics([file])
-                files.append(file)
+                files.append(Storage(file, types))
             except InputError as error:
                 problems.append(error)
         if not files:
@@ -82,26 +69,8 @@ class Bag:
             logger.warning("Left out: %s", problem)
         return files
 
-    def _read_topics(self, parts: Sequence[Path]) -> dict[str, TopicInfo]:
-        with self._open(parts) as reader:
-            return {name: topic for name, topic in reader.topics.items() if topic.msgcount}
-
-    @contextmanager
-    def _open(self, parts: Sequence[Path]) -> Iterator[AnyReader]:
-        try:
-            with AnyReader(parts, default_typestore=self._types) as reader:
-                yield reader
-        except Exception as error:
-            source = parts[0] if len(parts) == 1 else self.path
-            last = [source, *_storage_files(source)][-1]
-            repair = _REPAIRS.get(last.suffix, "`ros2 bag reindex {}`").format(last)
-            raise InputError(
-                f"cannot read the bag {source} ({' '.join(str(error).split())}); if it was cut "
-                f"short, repair it with {repair}"
-            ) from error
-
     def topics_of(self, types: Sequence[str]) -> list[str]:
-        found = (name for name, topic in self.topics.items() if topic.msgtype in types)
+        found = (name for name, kind in self.topics.items() if kind in types)
         return sorted(name for name in found if not is_ours(name))
 
     def choose(
@@ -124,18 +93,11 @@ class Bag:
     def records(self, *topics: str) -> Iterator[tuple[str, int, Any]]:
         """Topic, time of recording, and message, which is None if it does not deserialise."""
         damaged: Counter[str] = Counter()
-        with self._open(self._parts) as reader:
-            connections = [c for c in reader.connections if c.topic in topics]
-            # To the reader, no connections means all.
-            for connection, recorded_ns, data in (
-                reader.messages(connections) if connections else ()
-            ):
-                try:
-                    message = reader.deserialize(data, connection.msgtype)
-                except Exception:  # the generated parsers raise many kinds
-                    message = None
-                    damaged[connection.topic] += 1
-                yield connection.topic, recorded_ns, message
+        parts = (part.records(topics) for part in self._parts)
+        for topic, recorded_ns, message in merge(*parts, key=lambda record: record[1]):
+            if message is None:
+                damaged[topic] += 1
+            yield topic, recorded_ns, message
         for topic, count in damaged.items():
             logger.warning("Left out %d messages on %s that do not deserialise", count, topic)
 
@@ -143,9 +105,11 @@ class Bag:
         """Those that deserialise."""
         return ((t, message) for t, _, message in self.records(*topics) if message is not None)
 
+    def picture_topics(self) -> list[str]:
+        return [topic for topic in self.topics_of(IMAGE_TYPES) if "depth" not in topic.lower()]
+
     def image_topic(self, given: str) -> str:
-        pictures = [topic for topic in self.topics_of(IMAGE_TYPES) if "depth" not in topic.lower()]
-        return self.choose(IMAGE_TYPES, given, "--image-topic", pictures)
+        return self.choose(IMAGE_TYPES, given, "--image-topic", self.picture_topics())
 
     def depth_topic(self, given: str) -> str:
         depths = [topic for topic in self.topics_of(IMAGE_TYPES) if "depth" in topic.lower()]

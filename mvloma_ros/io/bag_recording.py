@@ -1,6 +1,6 @@
 """A bag's camera as a recording."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from mvloma_ros.errors import Drop, FrameError, InputError
@@ -22,8 +22,9 @@ class BagRecording:
         calibration: Camera | str,
         rectified: bool,
         depth_topic: str,
+        depth_scale: float = 0.0,
     ) -> None:
-        self._bag, self._rectified = bag, rectified
+        self._bag, self._rectified, self._depth_scale = bag, rectified, depth_scale
         self._image_topic, self._depth_topic = image_topic, depth_topic
         self._info_topic = calibration if isinstance(calibration, str) else ""
         self._camera = None if isinstance(calibration, str) else calibration
@@ -43,20 +44,22 @@ class BagRecording:
         raise InputError(f"{self._info_topic}: {problem}; --camera gives a calibration file")
 
     def __len__(self) -> int:
-        return self._bag.topics[self._image_topic].msgcount
+        return self._bag.counts[self._image_topic]
 
     def __iter__(self) -> Iterator[Entry]:
-        assembler = FrameAssembler(self._rectified, self._camera, bool(self._depth_topic))
+        assembler = FrameAssembler(
+            self._rectified, self._camera, bool(self._depth_topic), self._depth_scale
+        )
         if self._first_info:
             assembler.add_info(self._first_info)
-        add = {
-            self._info_topic: assembler.add_info,
+        add: dict[str, Callable[[Any, int], None]] = {
+            self._info_topic: lambda info, _: assembler.add_info(info),
             self._depth_topic: assembler.add_depth,
             self._image_topic: assembler.add_image,
         }
         for topic, recorded_ns, message in self._bag.records(*add):
             if message is not None:
-                add[topic](message)
+                add[topic](message, recorded_ns)
                 yield from assembler.ready()
             elif topic == self._image_topic:
                 yield Entry(recorded_ns, "", self._refuse)

@@ -59,6 +59,12 @@ def read_camera(path: Path, rectified: bool = False, topic: str = "") -> Camera:
         raise InputError(f"{path}: {error}") from error
 
 
+def read_folder_camera(folder: Path, rectified: bool, name: str = "camera.yaml") -> Camera:
+    if not (folder / name).is_file():
+        raise InputError(f"{folder} has no {name}; give a calibration with --camera")
+    return read_camera(folder / name, rectified)
+
+
 def _camera(stated: Calibration, rectified: bool) -> Camera:
     if rectified and stated.p:
         fx, _, cx, _, _, fy, cy, *_ = stated.p

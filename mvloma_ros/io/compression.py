@@ -18,13 +18,15 @@ _FORMATS = ("JPEG", "PNG", "BMP", "PPM", "TIFF", "WEBP")
 _FLAGS = cv2.IMREAD_ANYDEPTH | cv2.IMREAD_ANYCOLOR | cv2.IMREAD_IGNORE_ORIENTATION
 _JPEG_SCAN, _JPEG_END = b"\xff\xda", b"\xff\xd9"
 _JPEG_READ_AHEAD = bytes(16)
+_EXIF_ORIENTATION, _EXIF_DEGREES = 0x0112, {3: 180, 6: 90, 8: 270}
 
 
-def decompress(data: bytes, what: str) -> NDArray[Any]:
-    """Grey [H, W] or BGR [H, W, 3], in the file's sample type. `what` names it in errors."""
+def decompress(data: bytes, what: str) -> tuple[NDArray[Any], int]:
+    """Grey [H, W] or BGR [H, W, 3] as stored, in the file's sample type, and the clockwise degrees
+    by which EXIF would turn it. `what` names it in errors."""
     damaged = FrameError(Drop.DAMAGED, f"cannot decode {what}: it is not a whole JPEG or PNG")
     try:
-        _inspect(data, what)
+        degrees = _inspect(data, what)
         pixels = cv2.imdecode(np.frombuffer(data, np.uint8), _FLAGS)
     except Image.DecompressionBombError as error:
         raise too_large(what) from error
@@ -34,19 +36,22 @@ def decompress(data: bytes, what: str) -> NDArray[Any]:
         raise damaged from error
     if pixels is None:
         raise damaged
-    return pixels
+    return pixels, degrees
 
 
-def _inspect(data: bytes, what: str) -> None:
+def _inspect(data: bytes, what: str) -> int:
     stream = BytesIO(data)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # about odd metadata, and Pillow's own size limit
         header = Image.open(stream, formats=_FORMATS)
         check_size(*header.size, what)
+        # The base class's method, since the PNG reader's would decode the pixels to look for it.
+        orientation = Image.Image.getexif(header).get(_EXIF_ORIENTATION, 1)
         if isinstance(header, JpegImageFile):
             _verify_jpeg(data, stream.tell())
         else:
             header.verify()
+    return _EXIF_DEGREES.get(orientation, 0)
 
 
 def _verify_jpeg(data: bytes, first_scan: int) -> None:

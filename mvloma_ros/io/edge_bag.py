@@ -46,7 +46,6 @@ def edge_bag_writer(path: Path) -> Iterator[Callable[[Star], None]]:
         yield write
 
 
-def read_edge_bag(path: Path, topic: str = "") -> list[EdgeRecord]:
-    bag = Bag(path, typestore())
+def read_edge_bag(bag: Bag, topic: str = "") -> list[EdgeRecord]:
     messages = bag.messages(bag.choose([STAR_EDGES], topic, "--edges-topic"))
     return [edge_record(edge) for _, star in messages for edge in star.edges]

@@ -1,5 +1,6 @@
 """The bytes of an Image message -> samples."""
 
+import re
 from typing import Any
 
 import cv2
@@ -61,10 +62,16 @@ def depth_samples(message: Any) -> NDArray[Any]:
     return _samples(message, _DEPTH_ENCODINGS[message.encoding.lower()], 1)
 
 
-def demosaiced(samples: NDArray[Any], encoding: str, colour: bool) -> NDArray[Any]:
-    """Compression leaves a Bayer mosaic as it is, and turns all else into grey or BGR."""
-    is_mosaic = samples.ndim == 2 and encoding.startswith("bayer") and encoding in _ENCODINGS
-    return _converted(samples, _ENCODINGS[encoding][2], colour) if is_mosaic else samples
+def demosaiced(samples: NDArray[Any], description: str, colour: bool) -> NDArray[Any]:
+    """`description` is a CompressedImage's format, such as `bayer_rggb8; jpeg compressed mono8`.
+
+    A last word there is what the picture was converted to first. Without one, a mosaic stays one.
+    """
+    encoding, _, steps = description.lower().partition(";")
+    converted = re.search(r"mono|bgr|rgb", re.sub(r"bayer_\w+", "", steps))
+    if converted or samples.ndim != 2 or not encoding.startswith("bayer_"):
+        return samples
+    return _converted(samples, _ENCODINGS.get(encoding, _ENCODINGS["mono8"])[2], colour)
 
 
 def _converted(samples: NDArray[Any], conversion: str, colour: bool) -> NDArray[Any]:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from mvloma_ros.geometry.camera import Camera
 from mvloma_ros.io.compression import SUFFIXES
-from mvloma_ros.io.images import frame_from_file
+from mvloma_ros.io.decoder import FrameDecoder
 from mvloma_ros.io.recording import DEFAULT_FPS, Entry
 
 # From 2001 to 2038.
@@ -39,8 +39,9 @@ class ImageFolder:
         return len(self._images)
 
     def __iter__(self) -> Iterator[Entry]:
+        decoder = FrameDecoder()
         for stamp_ns, path in self._images:
-            load = partial(frame_from_file, stamp_ns, path, self._camera, path.name)
+            load = partial(decoder.from_file, stamp_ns, path, self._camera, path.name)
             yield Entry(stamp_ns, path.name, load)
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mvloma_ros.errors import InputError
-from mvloma_ros.files import replacing
+from mvloma_ros.files import check_writable, replacing
 from mvloma_ros.geometry.camera import Camera
 from mvloma_ros.geometry.pose import Array, Pose
 from mvloma_ros.map import Link, Map, Node, Sightings
@@ -25,6 +25,7 @@ def check_replaceable(path: Path) -> None:
     """A map may take the place of a map, but of nothing else."""
     if not path.parent.is_dir():
         raise InputError(f"cannot save the map: there is no folder {path.parent}")
+    check_writable(path.parent)
     if path.is_dir():
         raise InputError(f"{path} is a folder; name the map's file, such as {path / 'site.map'}")
     if path.exists() and path.stat().st_size:

@@ -12,9 +12,9 @@ from mvloma_ros.errors import InputError
 from mvloma_ros.frame import Frame
 from mvloma_ros.geometry.camera import Camera
 from mvloma_ros.geometry.pose import Pose
-from mvloma_ros.io.calibration import read_camera
-from mvloma_ros.io.folder import SequenceFolder
-from mvloma_ros.io.images import frame_from_file
+from mvloma_ros.io.dataset import DatasetRecording
+from mvloma_ros.io.decoder import FrameDecoder
+from mvloma_ros.io.layouts.tum import Tum
 from mvloma_ros.io.trajectory import read_trajectory
 
 
@@ -44,10 +44,11 @@ def read_posed_scenes(root: Path) -> list[list[PosedEntry]]:
 
 
 def _read_sequence(folder: Path) -> list[PosedEntry]:
-    camera, truth = read_camera(folder / "camera.yaml"), read_trajectory(folder)
+    recording = DatasetRecording(Tum(folder), depth=True)
+    truth = read_trajectory(folder / "groundtruth.txt")
     return [
-        PosedEntry(camera, pose, entry.load)
-        for entry in SequenceFolder(folder, camera, depth=True)
+        PosedEntry(recording.camera, pose, entry.load)
+        for entry in recording
         if (pose := truth.world_from_camera(entry.stamp_ns))
     ]
 
@@ -84,4 +85,4 @@ def _load_colmap(image: Path, depth: Path, camera: Camera) -> Frame:
         metres = np.frombuffer(data, np.float32).reshape(int(height), int(width))
     except ValueError as error:
         raise InputError(f"{depth} is not a whole COLMAP depth map") from error
-    return frame_from_file(0, image, camera, str(image), metres)
+    return FrameDecoder().from_file(0, image, camera, str(image), metres)

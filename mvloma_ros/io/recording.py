@@ -27,18 +27,20 @@ class Recording(Protocol):
     def __iter__(self) -> Iterator[Entry]: ...
 
 
-def readable_frames(entries: Iterable[Entry], problems: Counter[str]) -> Iterator[Frame]:
-    """An unusable frame is left out, and counted by its message or, past a few, by its cause.
+def count_problem(problems: Counter[str], error: FrameError) -> None:
+    """By its message or, past a few of those, by its cause."""
+    fits = str(error) in problems or len(problems) < _MESSAGES_KEPT
+    problems[str(error) if fits else f"others dropped as {error.cause.value}"] += 1
 
-    If none is usable, the first message is an error.
-    """
+
+def readable_frames(entries: Iterable[Entry], problems: Counter[str]) -> Iterator[Frame]:
+    """An unusable frame is left out and counted. If none is usable, the first cause is an error."""
     whole = False
     for entry in entries:
         try:
             frame = entry.load()
         except FrameError as error:
-            fits = str(error) in problems or len(problems) < _MESSAGES_KEPT
-            problems[str(error) if fits else f"others dropped as {error.cause.value}"] += 1
+            count_problem(problems, error)
             continue
         whole = True
         yield frame

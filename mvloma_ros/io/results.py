@@ -1,6 +1,7 @@
 """edges.jsonl: one edge a line."""
 
 import json
+import logging
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Literal
@@ -12,6 +13,8 @@ from mvloma_ros.geometry.estimate import Scale, Status
 from mvloma_ros.geometry.pose import Pose
 from mvloma_ros.io.tables import read_text
 from mvloma_ros.star import Edge, Star
+
+logger = logging.getLogger(__name__)
 
 
 class EdgeRecord(BaseModel):
@@ -74,14 +77,18 @@ def edge_lines(star: Star, with_matches: bool = False) -> Iterator[str]:
 
 
 def read_edges(path: Path) -> list[EdgeRecord]:
-    records = []
-    for number, line in enumerate(read_text(path).splitlines(), start=1):
+    """A full disk or a power cut can leave half a last line, which is left out."""
+    records, lines = [], read_text(path).split("\n")
+    for number, line in enumerate(lines, start=1):
         if not line.strip():
             continue
         try:
             records.append(EdgeRecord.model_validate_json(line))
         except ValidationError as error:
             problem = error.errors()[0]
+            if records and number == len(lines) and problem["type"] == "json_invalid":
+                logger.warning("%s is cut short; its last line, %d, is left out", path, number)
+                break
             cause = " ".join([*map(str, problem["loc"]), problem["msg"]])
             raise InputError(f"{path}, line {number} is not an edge of format 1: {cause}") from None
     return records

@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 from decimal import Decimal
+from itertools import dropwhile
 from pathlib import Path
 from typing import Any
 
@@ -24,10 +25,11 @@ class Row:
     def error(self, problem: str) -> InputError:
         return InputError(f"{self.path}, line {self.number}: {problem}")
 
-    def stamp_ns(self, column: int = 0) -> int:
+    def stamp_ns(self, column: int = 0, unit_ns: int = 0) -> int:
+        """Without a unit, the number's size tells nanoseconds from seconds."""
         try:
             value = Decimal(self.fields[column])
-            stamp_ns = int(value if value >= _NANOSECONDS_FROM else value * 10**9)
+            stamp_ns = int(value * (unit_ns or (1 if value >= _NANOSECONDS_FROM else 10**9)))
         except (ArithmeticError, ValueError):
             stamp_ns = -1
         if not 0 <= stamp_ns < 2**31 * 10**9:
@@ -78,10 +80,12 @@ def read_rows(path: Path) -> list[Row]:
 
 
 def read_stamped_rows(path: Path) -> list[Row]:
-    """Rows that start with a time. A first row without any digit is a header, and is left out."""
-    rows = read_rows(path)
-    if rows and not re.search(r"\d", rows[0].fields[0]):
-        rows = rows[1:]
+    """Rows that start with a time. Titles and headers above them are left out."""
+    rows = list(dropwhile(_is_header, read_rows(path)))
     if not rows:
         raise InputError(f"{path} has no rows")
     return rows
+
+
+def _is_header(row: Row) -> bool:
+    return not re.match(r"[-+.]?\d", row.fields[0])

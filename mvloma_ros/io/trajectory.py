@@ -1,24 +1,15 @@
-"""Ground truth: camera poses over time, from a TUM file or a bag's topic."""
+"""A camera's poses over time."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from mvloma_ros.errors import InputError
 from mvloma_ros.geometry.pose import Pose
-from mvloma_ros.io.bag import Bag, is_bag
-from mvloma_ros.io.images import stamp_ns
-from mvloma_ros.io.tables import read_stamped_rows
+from mvloma_ros.io.layouts import find_dataset
+from mvloma_ros.io.pose_table import read_pose_table
 
-_POSE_TYPES = (
-    "geometry_msgs/msg/PoseStamped",
-    "geometry_msgs/msg/PoseWithCovarianceStamped",
-    "geometry_msgs/msg/TransformStamped",
-    "nav_msgs/msg/Odometry",
-)
 _SAME_TIME_NS = 1_000_000
 _LONGEST_GAP_NS = 250_000_000
 
@@ -54,46 +45,8 @@ class Trajectory:
         return neighbor.inverse() @ center if center and neighbor else None
 
 
-def parse_pose(numbers: Sequence[Any]) -> Pose:
-    """From tx ty tz qx qy qz qw."""
-    try:
-        values = np.array(numbers, np.float64)
-    except ValueError:
-        values = np.empty(0)
-    if len(values) != 7 or not np.isfinite(values).all():
-        raise InputError(
-            f"expected the 7 numbers tx ty tz qx qy qz qw, not {' '.join(map(str, numbers))}"
-        )
-    if abs(np.linalg.norm(values[3:]) - 1) > 0.05:
-        raise InputError(f"qx qy qz qw = {values[3:].tolist()} is not a unit quaternion")
-    return Pose.from_quat_xyzw(values[3:], values[:3])
-
-
-def read_trajectory(
-    source: Path, topic: str = "", body_from_camera: Pose | None = None
-) -> Trajectory:
-    """`source` is a TUM file, a sequence folder with groundtruth.txt, or a bag."""
-    if is_bag(source):
-        bag = Bag(source)
-        messages = bag.messages(bag.choose(_POSE_TYPES, topic, "--ground-truth-topic"))
-        samples = [(stamp_ns(message), _pose_of(message)) for _, message in messages]
-    elif topic:
-        raise InputError(f"{source} is not a bag, so it has no topics; drop --ground-truth-topic")
-    else:
-        samples = []
-        for row in read_stamped_rows(source / "groundtruth.txt" if source.is_dir() else source):
-            stamp = row.stamp_ns()
-            try:
-                samples.append((stamp, parse_pose(row.fields[1:])))
-            except InputError as error:
-                raise row.error(f"after the time, {error}") from None
-    return Trajectory(samples, body_from_camera or Pose.identity())
-
-
-def _pose_of(message: Any) -> Pose:
-    if hasattr(message, "transform"):
-        t, q = message.transform.translation, message.transform.rotation
-    else:
-        pose = getattr(message.pose, "pose", message.pose)
-        t, q = pose.position, pose.orientation
-    return parse_pose([t.x, t.y, t.z, q.x, q.y, q.z, q.w])
+def read_trajectory(source: Path) -> Trajectory:
+    """From a file of the camera's poses, or the ground truth of a data set's first camera."""
+    if dataset := find_dataset(source):
+        return Trajectory(dataset.world_from_body(), dataset.body_from_sensor(dataset.cameras[0]))
+    return Trajectory(read_pose_table(source), Pose.identity())

@@ -13,8 +13,9 @@ from numpy.typing import NDArray
 from mvloma_ros.errors import InputError
 from mvloma_ros.frame import Frame, check_size
 from mvloma_ros.geometry.camera import Camera
-from mvloma_ros.io.images import to_picture
+from mvloma_ros.io.orientation import as_calibrated
 from mvloma_ros.io.recording import DEFAULT_FPS, Entry
+from mvloma_ros.io.tone import to_picture
 
 logger = logging.getLogger(__name__)
 
@@ -37,6 +38,7 @@ class Video:
             size = capture.get(cv2.CAP_PROP_FRAME_WIDTH), capture.get(cv2.CAP_PROP_FRAME_HEIGHT)
             check_size(int(size[0]), int(size[1]), str(path))
             self._stated = max(0, int(capture.get(cv2.CAP_PROP_FRAME_COUNT)))
+            self._degrees = round(capture.get(cv2.CAP_PROP_ORIENTATION_META) / 90) * 90 % 360
 
     @contextmanager
     def _open(self) -> Iterator[cv2.VideoCapture]:
@@ -46,7 +48,7 @@ class Video:
                 raise InputError(
                     f"cannot read the video {self._path}: it is damaged, or OpenCV lacks its codec"
                 )
-            capture.set(cv2.CAP_PROP_ORIENTATION_AUTO, 1)
+            capture.set(cv2.CAP_PROP_ORIENTATION_AUTO, 0)
             yield capture
         finally:
             capture.release()
@@ -71,5 +73,6 @@ class Video:
             logger.warning("%s ends after %d of its %d frames", self._path, count, self._stated)
 
     def _load(self, stamp_ns: int, bgr: NDArray[Any]) -> Frame:
+        bgr = as_calibrated(bgr, self._degrees, self._camera)
         colour = partial(to_picture, bgr, colour=True)
         return Frame(stamp_ns, to_picture(bgr), self._camera, colour=colour)

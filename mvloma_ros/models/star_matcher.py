@@ -13,7 +13,7 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from mvloma_ros.errors import InputError
-from mvloma_ros.limits import MAX_IMAGE_PIXELS, MAX_KEYPOINTS, MAX_VIEWS
+from mvloma_ros.limits import MAX_IMAGE_PIXELS, MAX_KEYPOINTS, MAX_THREADS, MAX_VIEWS
 from mvloma_ros.matches import Matches
 from mvloma_ros.models.assignment import Assignment
 from mvloma_ros.models.catalogue import Model
@@ -21,7 +21,12 @@ from mvloma_ros.models.detector import cells_of, gather_windows
 from mvloma_ros.models.extractors.interface import Detections
 from mvloma_ros.models.network import fold_for_inference
 from mvloma_ros.models.place import place_descriptor, place_space
-from mvloma_ros.models.runtime import choose_runtime, keep_freed_memory, limit_kernel_caches
+from mvloma_ros.models.runtime import (
+    choose_runtime,
+    default_threads,
+    keep_freed_memory,
+    limit_kernel_caches,
+)
 
 logger = logging.getLogger(__name__)
 
@@ -59,6 +64,7 @@ class StarMatcher:
 
     `model` is a model's name or path. Images whose long side exceeds `max_size` are shrunk to it.
     `weights_folder` is what `mvloma download` wrote, and `backbone_weights` a copy of the backbone.
+    `threads` sets torch's CPU threads; 0 takes the cores that this process may use.
     """
 
     def __init__(
@@ -70,6 +76,7 @@ class StarMatcher:
         max_keypoints: int = 1024,
         max_size: int = 1024,
         min_confidence: float = 0.01,
+        threads: int = 0,
         backbone_weights: str | Path = "",
         weights_folder: str | Path = "",
     ) -> None:
@@ -82,6 +89,10 @@ class StarMatcher:
                 f"need 1 <= max_keypoints <= {MAX_KEYPOINTS}, max_size >= {_MIN_SIDE} and "
                 f"0 <= min_confidence < 1, not {max_keypoints}, {max_size} and {min_confidence}"
             )
+        if not 0 <= threads <= MAX_THREADS:
+            raise InputError(f"threads must be from 0 (automatic) to {MAX_THREADS}, not {threads}")
+        self.threads = threads or default_threads()
+        torch.set_num_threads(self.threads)
         self.max_keypoints = max_keypoints
         self.max_size = max_size
         self.min_confidence = min_confidence
@@ -144,6 +155,8 @@ class StarMatcher:
         self, center: Image | Features, neighbors: Sequence[Image | Features]
     ) -> list[Matches]:
         """One `Matches` for each neighbour, in order. Views may differ in size."""
+        if _is_one_view(neighbors):
+            raise InputError("the neighbours must be a list; for one, call match(centre, [image])")
         if len(neighbors) >= MAX_VIEWS:
             raise InputError(f"a star has at most {MAX_VIEWS} views, not {len(neighbors) + 1}")
         views = [v if isinstance(v, Features) else self.extract(v) for v in (center, *neighbors)]
@@ -250,6 +263,13 @@ class StarMatcher:
             )
             for view, ours, theirs, confidence, offset, sigma in zip(neighbors, *split, strict=True)
         ]
+
+
+def _is_one_view(neighbors: object) -> bool:
+    """An array may also be a stack of images."""
+    if isinstance(neighbors, np.ndarray):
+        return neighbors.ndim == 2 or (neighbors.ndim == 3 and neighbors.shape[2] < _MIN_SIDE)
+    return isinstance(neighbors, Features | Tensor | str | Path)
 
 
 def _working_mask(mask: Image, image: Image, working: Tensor) -> Tensor:

@@ -8,16 +8,20 @@ from typing import Any
 
 from rclpy.node import Node
 
+from mvloma_ros.checks.findings import Finding
+from mvloma_ros.checks.stamps import check_clock
 from mvloma_ros.config import NodeSettings
 from mvloma_ros.io.assembly import FrameAssembler
 from mvloma_ros.io.calibration import is_rectified, read_camera
-from mvloma_ros.io.images import IMAGE_TYPES, INFO_TYPES
+from mvloma_ros.io.images import IMAGE_TYPES, INFO_TYPES, stamp_ns
 from mvloma_ros.io.recording import Entry
 from mvloma_ros.ros.health import RECENT_SECONDS, Health
 from mvloma_ros.ros.subscription import FollowingSubscription
 
 _STALLED_SECONDS = 1.0
 """With no further image, the last ones stop waiting for their calibration and depth."""
+_CONNECTING_SECONDS = 3.0
+"""DDS finds each topic on its own, and a slow CameraInfo comes once a second."""
 
 
 class CameraInput:
@@ -31,7 +35,7 @@ class CameraInput:
             camera = read_camera(
                 Path(settings.camera_file).expanduser(), rectified, self.image_topic
             )
-        self._assembler = FrameAssembler(rectified, camera, settings.depth)
+        self._assembler = FrameAssembler(rectified, camera, settings.depth, settings.depth_scale)
         self._wanted: dict[str, tuple[Any, ...]] = {
             "image": ("camera/image_raw", IMAGE_TYPES, self._on_image)
         }
@@ -41,11 +45,11 @@ class CameraInput:
             self._wanted["depth"] = ("camera/depth/image_raw", IMAGE_TYPES, self._on_depth)
         self._subscribe = partial(FollowingSubscription, node, reliability=settings.reliability)
         self._inputs: dict[str, FollowingSubscription] = {}
-        self._opened = self._heard = 0.0
+        self._opened = self._heard = self._streaming_since = self._lag = 0.0
         self._has_info = False
 
     def open(self) -> None:
-        self._opened = time.monotonic()
+        self._opened, self._streaming_since = time.monotonic(), 0.0
         # The calibration first, so that a latched one is there before the first image.
         self._inputs = {name: self._subscribe(*self._wanted[name]) for name in sorted(self._wanted)}
 
@@ -61,6 +65,14 @@ class CameraInput:
             subscription.follow()
         if time.monotonic() - self._heard > _STALLED_SECONDS:
             self._pass_on(flush=True)
+
+    @property
+    def starting(self) -> bool:
+        """Whether images began so lately that the other topics may still be connecting."""
+        return time.monotonic() - self._streaming_since < _CONNECTING_SECONDS
+
+    def clock(self) -> Finding:
+        return check_clock(self._lag, bool(self._node.count_publishers("/clock")))
 
     def silences(self) -> list[str]:
         """For each topic that has been silent for some seconds, the likely fix."""
@@ -88,7 +100,10 @@ class CameraInput:
     def _on_image(self, image: Any) -> None:
         self._health.count("received")
         self._heard = time.monotonic()
-        self._assembler.add_image(image)
+        self._streaming_since = self._streaming_since or self._heard
+        now_ns, own_ns = self._node.get_clock().now().nanoseconds, stamp_ns(image)
+        self._lag = (now_ns - own_ns) / 1e9 if own_ns else 0.0
+        self._assembler.add_image(image, now_ns)
         self._pass_on()
 
     def _on_info(self, info: Any) -> None:
@@ -98,7 +113,7 @@ class CameraInput:
 
     def _on_depth(self, depth: Any) -> None:
         self._health.count("depth")
-        self._assembler.add_depth(depth)
+        self._assembler.add_depth(depth, self._node.get_clock().now().nanoseconds)
         self._pass_on()
 
     def _pass_on(self, flush: bool = False) -> None:

@@ -7,12 +7,11 @@ from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, QoSProfile
 from tf2_msgs.msg import TFMessage
 
+from mvloma_ros.config import TrackerSettings
 from mvloma_ros.geometry.pose import BODY_FROM_OPTICAL, Pose
-from mvloma_ros.io.messages import pose_of_transform
+from mvloma_ros.io.tf_tree import TfTree, plain
 
 LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
-# A robot's description may hang from one of these. They are not part of it.
-_WORLD_FRAMES = {"earth", "world", "map", "odom"}
 
 
 def scaled_name(frame: str, metric: bool) -> str:
@@ -29,38 +28,37 @@ class Mount:
 
 
 class Mounts:
-    """Reads /tf_static. `base` is the frame wanted, or empty for the root of the camera's tree."""
+    """Reads /tf_static."""
 
-    def __init__(self, node: Node, base: str) -> None:
-        self._node, self._base = node, base
-        self._parents: dict[str, tuple[str, Pose]] = {}
+    def __init__(self, node: Node, settings: TrackerSettings) -> None:
+        self._node, self._settings, self._tree = node, settings, TfTree()
+        self._announced: set[str] = set()
         qos = QoSProfile(depth=100, durability=DurabilityPolicy.TRANSIENT_LOCAL)
         node.create_subscription(TFMessage, "/tf_static", self._on_transforms, qos)
 
+    def _on_transforms(self, message: Any) -> None:
+        self._tree.add(message.transforms)
+
     def of(self, camera: str, metric: bool) -> Mount:
         """A lever arm in metres means nothing to unscaled poses, so they go without."""
-        root, root_from_camera = self._root(camera.lstrip("/"))
-        base = self._base or root
-        base_root, root_from_base = self._root(base)
-        if base_root != root:
+        camera, axes = plain(camera), self._settings.camera_axes
+        base = plain(self._settings.base_frame) or self._tree.root(camera)[0]
+        is_body = self._tree.has_body_axes(camera, axes)
+        if is_body and axes == "auto" and camera not in self._announced:
+            self._announced.add(camera)
+            self._node.get_logger().info(
+                f"Images are stamped with {camera}, which looks like a body frame, so the camera "
+                "is taken to look along its x axis; set camera_axes to optical if that is wrong"
+            )
+        base_from_camera = self._tree.body_from_optical(base, camera, axes)
+        if base_from_camera is None:
             self._node.get_logger().warning(
                 f"/tf_static does not join {base} to {camera}, so poses are the camera's; publish "
                 "that transform, or change base_frame",
                 throttle_duration_sec=30.0,
             )
-        if base_root != root or base == camera.lstrip("/"):
-            return Mount(camera.lstrip("/") or "camera", Pose.identity(), BODY_FROM_OPTICAL)
-        camera_from_base = (root_from_camera.inverse() @ root_from_base).scaled(float(metric))
-        return Mount(base, camera_from_base, camera_from_base.inverse())
-
-    def _root(self, frame: str) -> tuple[str, Pose]:
-        pose, parents = Pose.identity(), dict(self._parents)
-        while frame in parents and parents[frame][0] not in _WORLD_FRAMES:
-            frame, step = parents.pop(frame)
-            pose = step @ pose
-        return frame, pose
-
-    def _on_transforms(self, message: Any) -> None:
-        for stamped in message.transforms:
-            parent, child = stamped.header.frame_id.lstrip("/"), stamped.child_frame_id.lstrip("/")
-            self._parents[child] = parent, pose_of_transform(stamped.transform)
+        if base_from_camera is None or base == camera:
+            camera_from_base = BODY_FROM_OPTICAL.inverse() if is_body else Pose.identity()
+            return Mount(camera or "camera", camera_from_base, BODY_FROM_OPTICAL)
+        base_from_camera = base_from_camera.scaled(float(metric))
+        return Mount(base, base_from_camera.inverse(), base_from_camera)

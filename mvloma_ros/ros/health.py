@@ -11,7 +11,7 @@ from mvloma_ros.star import Star
 
 RECENT_SECONDS = 5.0
 _STARS_KEPT = 30
-_HARMLESS = (Drop.PASSED_OVER, Drop.PAUSED)
+_HARMLESS = (Drop.PASSED_OVER, Drop.STARTING, Drop.PAUSED)
 
 
 class Health:
@@ -28,6 +28,10 @@ class Health:
         with self._lock:
             self._counts[name] += times
 
+    def count_all(self, counts: Counter[str]) -> None:
+        with self._lock:
+            self._counts.update(counts)
+
     def drop(self, cause: Drop, problem: str = "", times: int = 1) -> None:
         with self._lock:
             self._counts[cause.value] += times
@@ -39,7 +43,6 @@ class Health:
         inliers = max(int(edge.estimate.inliers.sum()) for edge in star.edges)
         with self._lock:
             self._stars.append((1e3 * seconds, inliers, sum(ok) / len(ok)))
-            self._counts["stars"] += 1
             self._counts["failed_stars"] += not inliers
 
     def tick(self) -> None:
@@ -65,8 +68,6 @@ class Health:
             for cause in Drop
             if recent[cause.value] and cause not in _HARMLESS
         ]
-        if recent["blank"] > recent["processed"] / 2:
-            found.append("the images are blank or blurred; check the lens cap, light and exposure")
         if recent["failed_stars"] > recent["stars"] / 2:
             found.append("keyframes do not match; move more slowly, or lower keyframe_motion")
         if recent["memory_retries"]:
@@ -85,7 +86,8 @@ class Health:
             "latency_max_ms": round(max(latency)),
             "inliers": round(median(inliers)),
             "ok_share": round(sum(ok) / len(ok), 2),
-            **{name: totals[name] for name in ("received", "processed", "keyframes", "blank")},
+            **{name: totals[name] for name in ("received", "processed", "keyframes")},
+            "blank": totals["frames"] - totals["trackable"] - totals[Drop.OUT_OF_ORDER.value],
             "waiting": totals["received"] - totals["processed"] - sum(dropped.values()),
             **dropped,
             "memory_retries": totals["memory_retries"],

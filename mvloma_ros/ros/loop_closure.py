@@ -21,7 +21,7 @@ from mvloma_ros.published import Key, PublishedKeyframe, PublishedStar
 from mvloma_ros.ros.diagnostics import OK, WARN, Diagnostics
 from mvloma_ros.ros.map_outputs import MapOutputs
 from mvloma_ros.ros.parameters import Parameters
-from mvloma_ros.ros.process import STEADY, explain
+from mvloma_ros.ros.process import STEADY, explain, finish_before_exit
 from mvloma_ros.ros.remote_matcher import RemoteMatcher
 from mvloma_ros.ros.services import finished
 
@@ -92,9 +92,16 @@ class LoopClosureNode(Node):
     def _serving(self, work: Callable[[Path], str]) -> Callable[[Any, Any], Any]:
         async def serve(request: Any, response: Any) -> Any:
             def answer() -> None:
-                response.message, response.success = work(_path(request.path)), True
+                try:
+                    response.message, response.success = work(_path(request.path)), True
+                except OSError as error:  # the caller may be gone by now
+                    self.get_logger().error(f"The map was not saved: {error}")
+                    raise
 
-            return await finished(self, self._mapper.submit(answer), response)
+            running = self._mapper.submit(answer)
+            if work == self._save:
+                finish_before_exit(running)
+            return await finished(self, running, response)
 
         return serve
 

@@ -37,7 +37,7 @@ _TF_SECONDS = 0.05
 class MapOutputs:
     def __init__(self, node: Node, settings: LoopClosureSettings, closer: LoopCloser) -> None:
         self._node, self._settings, self._closer = node, settings, closer
-        self.mounts = Mounts(node, settings.base_frame)
+        self.mounts = Mounts(node, settings)
         self._loops = node.create_publisher(Loop, "mvloma/loops", 50)
         self._pose = node.create_publisher(PoseStamped, "mvloma/pose", 10)
         self._path = node.create_publisher(Path, "mvloma/corrected_path", 1)

@@ -47,12 +47,12 @@ class Matching:
         if settings is not self._settings:
             self._settings = settings
             self.front_end.tune(settings)
-        retries = self.front_end.solver.retries
+        retries, seen = self.front_end.solver.retries, self.front_end.monitor.counts.copy()
         if star := self.front_end.process(entry.load()):
             self._publish(star, arrived)
             self._health.count("keyframes")
             self._health.count("memory_retries", self.front_end.solver.retries - retries)
-        self._health.count("blank", self.front_end.gauge.blank)
+        self._health.count_all(self.front_end.monitor.counts - seen)
         self._health.count("processed")
 
     def answer(self, request: Any, response: Any) -> Generator[None, None, None]:

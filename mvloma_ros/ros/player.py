@@ -90,6 +90,8 @@ def running_node(
 ) -> Iterator[Player]:
     """The real node in its own process. `parameters` are `name:=value`. DDS stays on this host."""
     os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"
+    if os.environ.get("ROS_DISTRO") == "humble":  # later ones warn that this name is deprecated
+        os.environ["ROS_LOCALHOST_ONLY"] = "1"
     command = [sys.executable, "-m", "mvloma_ros", "run", *["--slam"] * slam]
     command += ["--ros-args", "-r", f"__ns:={namespace}"]
     command += [word for parameter in parameters for word in ("-p", parameter)]

@@ -9,7 +9,6 @@ from typing import Any
 
 import rclpy
 from rclpy.executors import SingleThreadedExecutor
-from rclpy.logging import LoggingSeverity
 from rclpy.node import Node
 from rclpy.qos import ReliabilityPolicy
 from rclpy.signals import SignalHandlerOptions
@@ -30,8 +29,6 @@ class _Probe(Node):
         self, topics: Mapping[str, str], assembler: FrameAssembler, reliability: str
     ) -> None:
         super().__init__("mvloma_doctor", start_parameter_services=False, enable_rosout=False)
-        # It would warn of the QoS that each subscription tries before it follows its publisher.
-        self.get_logger().set_level(LoggingSeverity.ERROR)
         self._assembler, self._sample = assembler, Sample()
         self._heard: Counter[str] = Counter()
         self._lags: list[float] = []
@@ -59,13 +56,13 @@ class _Probe(Node):
         if role == "camera_info":
             self._assembler.add_info(message)
         elif role == "depth":
-            self._assembler.add_depth(message)
+            self._assembler.add_depth(message, time.time_ns())
         else:
             if stamp := stamp_ns(message):
                 self._lags.append(time.time() - stamp / 1e9)
-            # An image is not at fault for coming before the first CameraInfo.
-            if self._heard["camera_info"] or "camera_info" not in self._inputs:
-                self._assembler.add_image(message)
+            # An image is not at fault for coming before the first CameraInfo or depth image.
+            if all(self._heard[other] for other in self._inputs):
+                self._assembler.add_image(message, time.time_ns())
         self._take_frames()
 
     def _take_frames(self, flush: bool = False) -> None:

@@ -4,9 +4,12 @@ import os
 import signal
 import sys
 import threading
+import time
 import traceback
 from collections.abc import Sequence
+from concurrent.futures import Future, wait
 from importlib import import_module
+from typing import Any
 
 import rclpy
 from rclpy.clock import Clock, ClockType
@@ -18,6 +21,15 @@ from mvloma_ros.errors import InputError
 STEADY = Clock(clock_type=ClockType.STEADY_TIME)
 """For timers: a simulator's clock may stand still."""
 _GRACE_SECONDS = 1.2
+_REPLY_SECONDS = 0.3
+"""For a service's answer to reach its caller."""
+_promised: "set[Future[Any]]" = set()
+
+
+def finish_before_exit(work: "Future[Any]") -> None:
+    """The process spins on until this is done, though it is told to stop."""
+    _promised.add(work)
+    work.add_done_callback(_promised.discard)
 
 
 def explain(error: BaseException) -> str:
@@ -28,16 +40,24 @@ def explain(error: BaseException) -> str:
 def run_node(name: str, ros_arguments: Sequence[str]) -> None:
     """Spin the node of the module `name` until SIGINT or SIGTERM."""
     stopped = threading.Event()
-    # A download, or a large model's star, cannot be broken off.
-    deadline = threading.Timer(_GRACE_SECONDS, os._exit, [0])
-    deadline.daemon = True
+
+    def end() -> None:
+        while _promised:
+            wait(_promised.copy())
+            time.sleep(_REPLY_SECONDS)
+        stopped.set()
+        # A download, or a large model's star, cannot be broken off.
+        time.sleep(_GRACE_SECONDS)
+        wait(_promised.copy())
+        os._exit(0)
 
     def stop(*_: object) -> None:
         # Under `ros2 launch`, Ctrl-C arrives twice: from the terminal, and again from launch.
         for number in signal.SIGINT, signal.SIGTERM:
             signal.signal(number, signal.SIG_IGN)
-        stopped.set()
-        deadline.start()
+        if not _promised:
+            stopped.set()
+        threading.Thread(target=end, daemon=True).start()
 
     signal.signal(signal.SIGINT, stop)
     signal.signal(signal.SIGTERM, stop)

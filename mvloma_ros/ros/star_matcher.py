@@ -11,8 +11,9 @@ from rclpy.callback_groups import ReentrantCallbackGroup
 from rclpy.lifecycle import LifecycleNode, LifecycleState, TransitionCallbackReturn
 from std_srvs.srv import SetBool, Trigger
 
+from mvloma_ros.checks.findings import Finding, Level
 from mvloma_ros.config import TUNABLE, NodeSettings
-from mvloma_ros.errors import Drop, FrameError, InputError
+from mvloma_ros.errors import Drop, FrameError, InputError, MissingInput
 from mvloma_ros.io.recording import Entry
 from mvloma_ros.limits import MAX_PENDING_REQUESTS, MAX_REQUEST_VIEWS
 from mvloma_ros.ros.camera_input import CameraInput
@@ -37,6 +38,7 @@ class StarMatcherNode(LifecycleNode):
         self._camera: CameraInput | None = None
         self._failure: Exception | None = None
         self._active = self._paused = False
+        self._advised: set[str] = set()
         for service in self.services:
             if service.srv_type is ChangeState:
                 service.callback = partial(self._change_state, service.callback)
@@ -67,15 +69,17 @@ class StarMatcherNode(LifecycleNode):
 
         try:
             camera = CameraInput(self, settings, self._health, self._on_entry)
-            # Each thread that runs torch keeps its own OpenMP team. Were the main thread to have
-            # one too, the worker's would no longer spin between operations, and be far slower.
+            # On the worker, since each thread that runs torch keeps its own team of threads.
             self._matching = self._worker.start(load()).result()
         except Exception as error:
             self._failure = error
             return TransitionCallbackReturn.FAILURE
         self._camera, self._failure = camera, None
+        matcher = self._matching.front_end.solver.matcher
+        if matcher.runtime.gpu_problem:
+            self.get_logger().warning(f"Running on the CPU: {matcher.runtime.gpu_problem}")
         self.get_logger().info(
-            f"{settings.model} runs on {self._matching.front_end.solver.matcher.runtime}; "
+            f"{settings.model} runs on {matcher.runtime}, with {matcher.threads} threads; "
             f"{camera.image_topic} in, {self._outputs.edges.topic_name} out"
         )
         return TransitionCallbackReturn.SUCCESS
@@ -113,10 +117,14 @@ class StarMatcherNode(LifecycleNode):
         if self._paused or not (self._active and self._matching):
             self._health.drop(Drop.PAUSED)
             return
+        self._matching.front_end.monitor.heard(entry.stamp_ns)
         job = partial(self._matching.process, entry, self._given.settings, time.monotonic())
         self._health.drop(Drop.PASSED_OVER, times=self._worker.submit(job))
 
     def _on_frame_error(self, error: Exception) -> None:
+        if isinstance(error, MissingInput) and self._camera and self._camera.starting:
+            self._health.drop(Drop.STARTING)
+            return
         cause = error.cause if isinstance(error, FrameError) else Drop.ERROR
         self._health.drop(cause, str(error) if isinstance(error, InputError) else repr(error))
         self.get_logger().error(f"Dropped a frame: {explain(error)}", throttle_duration_sec=5.0)
@@ -151,21 +159,42 @@ class StarMatcherNode(LifecycleNode):
         self._health.tick()
         silences = self._camera.silences() if self._camera and self._active else []
         problems = silences + self._health.problems()
+        faults, advice = self._findings()
+        problems += [fault.line for fault in faults]
         if self._failure:
             problems.append(f"cannot configure: {explain(self._failure)}")
         level = OK
         if problems:
-            level = WARN if self._health.recent()[0]["processed"] and not silences else ERROR
+            serious = silences or any(fault.level is Level.PROBLEM for fault in faults)
+            level = WARN if self._health.recent()[0]["processed"] and not serious else ERROR
         state = "paused" if self._paused else "running"
         values = self._health.values() | {"model": self._given.settings.model}
         if self._matching:
             front_end = self._matching.front_end
             values |= {"device": front_end.solver.matcher.runtime, "run_id": front_end.run_id}
+        values["advice"] = "; ".join(finding.line for finding in advice)
         values["ignored_parameters"] = "; ".join(self._given.unknown)
         message = "; ".join(problems) or (state if self._active else "not active")
         self._diagnostics.publish(
             level, message, values, self._camera.image_topic if self._camera else ""
         )
+
+    def _findings(self) -> tuple[list[Finding], list[Finding]]:
+        """The faults of the last few seconds, and standing advice, which is logged once."""
+        if not (self._matching and self._camera):
+            return [], []
+        monitor, logger = self._matching.front_end.monitor, self.get_logger()
+        # A slow camera or an old bag is often meant, so these are no warnings.
+        timing = [f for f in (*monitor.timing(), self._camera.clock()) if f.level is not Level.OK]
+        remarks = monitor.remarks()
+        for finding in remarks + timing:
+            if finding.subject not in self._advised:
+                self._advised.add(finding.subject)
+                if finding in remarks:
+                    logger.warning(finding.line)
+                else:
+                    logger.info(finding.line)
+        return monitor.faults(self._health.recent()[0], tolerated=0.5), remarks + timing
 
     def destroy_node(self) -> None:
         self._worker.stop()

@@ -6,6 +6,7 @@ from typing import Any
 
 from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
+from rclpy.subscription import SubscriptionEventCallbacks
 
 from mvloma_ros.io.images import is_ours
 from mvloma_ros.ros.convert import message_type
@@ -75,6 +76,8 @@ class FollowingSubscription:
         if terms.latched:
             qos.durability = DurabilityPolicy.TRANSIENT_LOCAL
         self._terms = terms
+        # rclpy would warn of a publisher that does not fit these terms, which `follow` then mends.
+        quiet = SubscriptionEventCallbacks(use_default_callbacks=False)
         self._subscription = self._node.create_subscription(
-            message_type(terms.type_name), self._name, self._callback, qos
+            message_type(terms.type_name), self._name, self._callback, qos, event_callbacks=quiet
         )

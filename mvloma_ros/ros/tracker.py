@@ -31,7 +31,7 @@ class TrackerNode(Node):
     def __init__(self) -> None:
         super().__init__("tracker", automatically_declare_parameters_from_overrides=True)
         self._settings = Parameters(self, TrackerSettings).settings
-        self._tracker, self._mounts = Tracker(), Mounts(self, self._settings.base_frame)
+        self._tracker, self._mounts = Tracker(), Mounts(self, self._settings)
         self._camera: Camera | None = None
         self._fix: Fix | None = None
         self._poses: deque[Any] = deque(maxlen=_PATH_POSES)

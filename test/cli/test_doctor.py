@@ -11,9 +11,9 @@ import pytest
 import torch
 from support import camera_topics, image_message, write_bag, write_camera
 
+from mvloma_ros.checks.stamps import check_clock
 from mvloma_ros.cli.main import main
 from mvloma_ros.doctor import install
-from mvloma_ros.doctor.stamps import check_clock
 from mvloma_ros.frame import Frame
 from mvloma_ros.geometry.camera import Camera
 from mvloma_ros.io.recording import Entry
@@ -98,8 +98,11 @@ FAULTS = {
         stream(STAMPS[:11]) + changed(stream(STAMPS[11:]), "raw", step=999),
         "warning images 1 of 12 .*check what wrote them",
     ),
-    "zero stamps": (stream([0] * 5), "problem stamps 5 of 5 are zero; make the driver stamp"),
-    "stuck stamps": (stream([7] * 5), "problem stamps 4 of 5 repeat.*make the driver stamp"),
+    "zero stamps": (
+        stream([0] * 5),
+        "warning stamps 5 of 5 .* zero or stuck.*; make the driver stamp",
+    ),
+    "stuck stamps": (stream([7] * 3), "problem stamps 2 of 3 repeat.*make the driver stamp"),
     "one repeat": (stream([STAMPS[0], *STAMPS]), "warning stamps 1 of 13 repeat"),
     "looped": (stream(STAMPS * 2), "warning stamps 1 of 24 go back, by up to 0.55 s.*loop"),
     "backwards": (stream(STAMPS[::-1]), "problem stamps .*one publisher and one clock"),
@@ -114,8 +117,8 @@ FAULTS = {
         "warning content 2 of 12 .*black",
     ),
     "depth missing": (stream(), "problem input .*--depth-topic"),
-    "depth late": (with_depth(METRES, "32FC1", 25_000_000), "problem depth 0 of 12 .*synchronise"),
-    "depth in millimetres": (with_depth(1000 * METRES, "32FC1"), "problem depth .*32FC1 in metres"),
+    "depth late": (with_depth(METRES, "32FC1", 10**10), "problem depth 12 of 12 .*synchronise"),
+    "depth in millimetres": (with_depth(1000 * METRES, "32FC1"), "problem depth .*set depth_scale"),
     "depth empty": (with_depth(np.nan * METRES, "32FC1"), "problem depth .*sensor's range"),
     "depth unregistered": (with_depth(METRES[:80], "32FC1"), "problem size .*registered"),
 }

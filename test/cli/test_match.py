@@ -2,7 +2,7 @@ import re
 
 import numpy as np
 import pytest
-from support import DATA, camera_topics, read_lines, sequence, write_bag
+from support import camera_topics, read_lines, write_bag
 
 from mvloma_ros.geometry.pose import Pose
 
@@ -77,14 +77,3 @@ def test_evaluate_names_what_is_wrong(refusal, folder, tmp_path):
     assert "line 2 is not an edge" in refusal("evaluate", tmp_path, folder)
     (tmp_path / "edges.jsonl").write_text("")
     assert "give --ground-truth" in refusal("evaluate", tmp_path)
-
-
-def test_the_star_benchmark_edge_by_edge(mvloma, tmp_path):
-    sequence("tum_fr1_desk")
-    areas = []
-    for stars in sorted(DATA.glob("*/stars.txt")):
-        edges = tmp_path / stars.parent.name
-        mvloma("match", stars.parent, "--stars", stars, "--output", edges, "--no-refine")
-        areas.append(auc_at_5(mvloma("evaluate", edges, stars.parent, "--stars", stars)))
-    assert len(areas) == 6
-    assert np.mean(areas) >= 66

@@ -10,9 +10,10 @@ from support import camera_topics, pose, pose_message, read_lines, sequence, wri
 
 from mvloma_ros.cli.main import main
 from mvloma_ros.frontend.pipeline import FrontEnd
-from mvloma_ros.io.calibration import read_camera
+from mvloma_ros.io.bag import Bag
+from mvloma_ros.io.dataset import DatasetRecording
 from mvloma_ros.io.edge_bag import read_edge_bag
-from mvloma_ros.io.folder import SequenceFolder
+from mvloma_ros.io.layouts.tum import Tum
 from mvloma_ros.io.results import read_edges
 
 
@@ -58,7 +59,10 @@ def test_each_run_gives_the_same_bytes(mvloma, folder, replayed, tmp_path):
 
 def test_the_output_bag_holds_the_same_edges(mvloma, folder, replayed):
     loose = {"center", "neighbor", "parallax_degrees"}
-    from_bag, from_lines = read_edge_bag(replayed / "bag"), read_edges(replayed / "edges.jsonl")
+    from_bag, from_lines = (
+        read_edge_bag(Bag(replayed / "bag")),
+        read_edges(replayed / "edges.jsonl"),
+    )
     assert [r.model_dump(exclude=loose) for r in from_bag] == [
         r.model_dump(exclude=loose) for r in from_lines
     ]
@@ -83,7 +87,7 @@ def test_a_bag_with_a_body_pose_topic_equals_the_folder(
 
 def test_tum_fr1_desk_as_folder_and_as_mcap(mvloma, tmp_path):
     desk = sequence("tum_fr1_desk")
-    frames = (entry.load() for entry in SequenceFolder(desk, read_camera(desk / "camera.yaml")))
+    frames = (entry.load() for entry in DatasetRecording(Tum(desk)))
     mvloma("replay", desk, "--output", tmp_path / "folder")
     mvloma(
         "replay",

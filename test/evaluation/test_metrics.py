@@ -2,6 +2,7 @@ import pytest
 from support import pose
 
 from mvloma_ros.evaluation.metrics import score
+from mvloma_ros.geometry.estimate import Scale
 from mvloma_ros.geometry.pose import Pose
 from mvloma_ros.io.results import EdgeRecord
 from mvloma_ros.io.trajectory import Trajectory
@@ -42,3 +43,13 @@ def test_a_worked_case():
 def test_a_required_edge_counts_once_and_a_missing_one_as_180():
     result = score([record(1), record(1), record(3)], TRUTH, [(10**9, 0), (2 * 10**9, 0)])
     assert result.errors.tolist() == [0, 180]
+
+
+def test_a_metric_edge_from_one_spot_is_scored_by_its_distance():
+    parked = Trajectory(
+        [(n * 10**9, pose([0] * 3, [n / 1e3, 0, 0])) for n in (0, 1)], Pose.identity()
+    )
+    edges = [record(1, translation=(x, 0, 0)) for x in (-0.002, 0.501)]
+    result = score([edge.model_copy(update={"scale": Scale.METRIC}) for edge in edges], parked)
+    assert result.errors == pytest.approx([0.3, 50])
+    assert result.ok_but_wrong == 1

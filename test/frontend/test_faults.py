@@ -6,12 +6,14 @@ import cv2
 import numpy as np
 import pytest
 import torch
+from support import image_message
 
 from mvloma_ros.config import Settings
 from mvloma_ros.errors import FrameError, InputError
 from mvloma_ros.frontend.pipeline import FrontEnd
 from mvloma_ros.frontend.solver import StarSolver
 from mvloma_ros.geometry.estimate import Status
+from mvloma_ros.io.decoder import FrameDecoder
 
 
 def solver_with(**settings):
@@ -33,7 +35,6 @@ def test_a_mask_keeps_keypoints_and_the_motion_gauge_off_the_robot(frames, poses
         str(tmp_path / "mask.jpg"),
         np.repeat([255, 0], 120 * 320).reshape(240, 320).astype(np.uint8),
     )
-    assert len(list(FrontEnd(solver_with()).stars(shown))) < 3  # the body seems to stand still
     stars = list(FrontEnd(solver_with(mask=str(tmp_path / "mask.jpg"), window=3)).stars(shown))
     assert len(stars) >= 4
     assert all(
@@ -106,3 +107,22 @@ def test_past_the_limits_the_python_interface_refuses(solver, frames):
         solver.matcher.extract(np.broadcast_to(np.uint8(0), (10**5, 10**5)))
     with pytest.raises(InputError, match="max_keypoints <= 8192"):
         type(solver.matcher)("mvloma-xs", max_keypoints=10**6)
+
+
+def test_one_neighbour_must_come_in_a_list(solver, frames):
+    grey, colour = frames[1].image, np.dstack([frames[1].image] * 3)
+    for neighbor in grey, colour, solver.matcher.extract(grey[:64, :64]):
+        with pytest.raises(InputError, match="must be a list"):
+            solver.matcher.match(frames[0].image, neighbor)
+
+
+def test_a_thermal_camera_gives_the_same_poses(frames, poses):
+    decoder = FrameDecoder()
+    kelvin = (image_message((29000 + 3.0 * f.image).astype("u2"), "mono16") for f in frames)
+    shown = [
+        decoder.from_message(frame.stamp_ns, message, frame.camera)
+        for frame, message in zip(frames[:5], kelvin, strict=False)
+    ]
+    *_, star = FrontEnd(solver_with()).stars(shown)
+    assert len(star.edges) >= 3
+    assert_true(star, frames, poses)

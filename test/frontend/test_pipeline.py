@@ -12,8 +12,8 @@ from mvloma_ros.frontend.motion import MotionGauge
 from mvloma_ros.frontend.pipeline import FrontEnd
 from mvloma_ros.frontend.solver import StarSolver
 from mvloma_ros.geometry.estimate import Scale, Status
-from mvloma_ros.io.calibration import read_camera
-from mvloma_ros.io.folder import SequenceFolder
+from mvloma_ros.io.dataset import DatasetRecording
+from mvloma_ros.io.layouts.tum import Tum
 from mvloma_ros.training.flight import Flight, pose_of
 from mvloma_ros.training.scenes import Viewpoint
 
@@ -122,7 +122,7 @@ def test_rendered_pure_rotation_and_a_repeated_image(solver, flight):
 @pytest.mark.parametrize("name", ["hololens_000", "strecha_castle_p19", "kitti_04"])
 def test_a_real_image_warped_by_a_rotation(solver, name):
     folder, turn = sequence(name), pose([2, -8, 5], [0, 0, 0])
-    frame = next(iter(SequenceFolder(folder, read_camera(folder / "camera.yaml")))).load()
+    frame = next(iter(DatasetRecording(Tum(folder)))).load()
     camera = frame.camera
     warp = camera.matrix @ turn.rotation @ np.linalg.inv(camera.matrix)
     warped = Frame(0, cv2.warpPerspective(frame.image, warp, (camera.width, camera.height)), camera)

@@ -20,9 +20,11 @@ def feed(assembler, script):
         time, _, value = word[1:].partition(":")
         stamp, value = int(time) * STEP_NS, int(value or 10)
         if word[0] == "i":
-            assembler.add_image(image_message(np.zeros((6, 8), np.uint8), "mono8", stamp))
+            assembler.add_image(image_message(np.zeros((6, 8), np.uint8), "mono8", stamp), stamp)
         elif word[0] == "d":
-            assembler.add_depth(image_message(np.full((6, 8), value, np.float32), "32FC1", stamp))
+            assembler.add_depth(
+                image_message(np.full((6, 8), value, np.float32), "32FC1", stamp), stamp
+            )
         else:
             assembler.add_info(info_message(replace(CAMERA, fx=value), stamp))
         entries += assembler.ready()
@@ -82,3 +84,42 @@ def test_every_image_comes_out_once_and_in_order(events, depth):
     stamps = [time * STEP_NS for kind, time in events if kind == "i"]
     assert len(stamps) - len(entries) == assembler.waiting <= (9 if depth else 1)
     assert [entry.stamp_ns for entry in [*entries, *assembler.ready(flush=True)]] == stamps
+
+
+def timed(stamps, depth_stamps=None):
+    """Images arrive each 0.1 s from 7 s on, and their depth 5 ms later. All is in milliseconds."""
+    assembler, entries = FrameAssembler(False, CAMERA, depth=bool(depth_stamps)), []
+    for n, stamp in enumerate(stamps):
+        image = image_message(np.zeros((6, 8), np.uint8), "mono8", stamp * 10**6)
+        assembler.add_image(image, (7000 + 100 * n) * 10**6)
+        if depth_stamps:
+            depth = image_message(np.full((6, 8), n + 1, "f4"), "32FC1", depth_stamps[n] * 10**6)
+            assembler.add_depth(depth, (7005 + 100 * n) * 10**6)
+        entries += assembler.ready()
+    return [entry.load() for entry in [*entries, *assembler.ready(flush=True)]]
+
+
+@pytest.mark.parametrize(
+    ("stamps", "expected"),
+    [
+        ([0, 0, 0], [7000, 7100, 7200]),
+        ([0, 40, 80], [0, 40, 80]),
+        ([500, 600, 0, 800], [500, 600, 700, 800]),
+        ([9] * 5, [9, 9, 9, 309, 409]),
+        ([5, 9, 9, 9, 9, 9], [5, 9, 9, 9, 9, 9]),
+    ],
+    ids=["zero", "a clock's start", "a stray zero", "stuck", "paused"],
+)
+def test_the_time_of_arrival_stands_in_for_a_missing_stamp(stamps, expected):
+    frames = timed(stamps)
+    assert [frame.stamp_ns // 10**6 for frame in frames] == expected
+    assert [f.restamped for f in frames] == [a != b for a, b in zip(stamps, expected, strict=True)]
+
+
+@pytest.mark.parametrize("images", [[0, 0, 0], [0, 100, 200], [500, 600, 700]])
+@pytest.mark.parametrize("same", [True, False])
+def test_depth_is_paired_whichever_stream_has_no_stamps(images, same):
+    depths = images if same else [0, 0, 0] if any(images) else [500, 600, 700]
+    metres = [None if f.depth is None else f.depth[0, 0] for f in timed(images, depths)]
+    assert metres[1:] == [2, 3]
+    assert metres[0] == 1 or not same

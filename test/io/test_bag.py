@@ -1,9 +1,12 @@
+import gc
 import shutil
 import sqlite3
 import tracemalloc
 from collections import Counter
 from contextlib import closing
 from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import cv2
 import numpy as np
@@ -15,6 +18,7 @@ from support import (
     image_message,
     pose,
     pose_message,
+    read_lines,
     recording,
     sequence,
     write_bag,
@@ -180,3 +184,37 @@ def test_a_recording_of_all_topics_still_has_one_camera(frames, tmp_path):
     bag = Bag(write_bag(tmp_path / "bag", messages + ours))
     assert bag.image_topic("") == "/camera/image_raw"
     assert bag.info_topic("", "/elsewhere/image") == "/camera/camera_info"
+
+
+@pytest.mark.parametrize("storage", StoragePlugin)
+@pytest.mark.parametrize("definition", ["char data\n", "no_such/Type a\n", "!! not a definition"])
+def test_a_topic_that_is_not_used_cannot_matter(tmp_path, storage, definition):
+    other = {"msgtype": "std_msgs/msg/Char", "msgdef": definition, "rihs01": "RIHS01_" + "3" * 64}
+    bag = write_bag(tmp_path / "bag", numbered([1, 2]), storage, other=other)
+    assert read(bag)[0] == [1, 2]
+
+
+def test_a_compressed_bag_is_unpacked_once_and_cleaned_up(mvloma, frames, tmp_path, monkeypatch):
+    truth = [("/truth", pose_message(pose([0] * 3, [0] * 3), frames[0].stamp_ns))]
+    bag = write_bag(tmp_path / "bag", [*camera_topics(frames[:1]), *truth], compressed=True)
+    unpacked = []
+
+    def counted():
+        unpacked.append(TemporaryDirectory(dir=tmp_path))
+        return unpacked[-1]
+
+    monkeypatch.setattr("rosbags.rosbag2.reader.TemporaryDirectory", counted)
+    flags = "--output", tmp_path, "--ground-truth-topic", "/truth", "--model", "mvloma-xs"
+    assert "1 frames" in mvloma("replay", bag, "--depth", *flags)
+    gc.collect()
+    assert [Path(folder.name).exists() for folder in unpacked] == [False]
+
+
+def test_a_bag_without_stamps_replays_at_its_own_times(mvloma, frames, tmp_path, caplog):
+    unstamped = camera_topics(replace(frame, stamp_ns=0) for frame in frames[:5:2])
+    bag = write_bag(tmp_path / "bag", unstamped, times=lambda order: 10**9 * (5 + order // 3))
+    mvloma("replay", bag, "--depth", "--output", tmp_path, "--model", "mvloma-xs")
+    edge = read_lines(tmp_path / "edges.jsonl")[-1]
+    assert (edge["center_stamp_ns"], edge["neighbor_stamp_ns"]) == (7 * 10**9, 5 * 10**9)
+    assert (edge["status"], edge["scale"]) == ("ok", "metric")
+    assert "3 of 3 images have a stamp that is zero" in caplog.text

@@ -251,3 +251,10 @@ COLOURED = [(name, pixels) for name, pixels in ENCODED if name.startswith(("rgb"
 def test_colour_comes_as_rgb(encoding, pixels):
     decoded = decode_image(image_message(pixels, encoding), colour=True)
     assert np.abs(decoded.astype(int) - RGB).mean() < 2
+
+
+@pytest.mark.parametrize("name", ["bayer_rggb8; jpeg compressed mono8", "bayer_gbrg16; png mono16"])
+def test_a_mosaic_that_the_publisher_made_grey_is_not_demosaiced_again(name):
+    sharp = np.random.default_rng(0).integers(0, 256, (48, 64), np.uint8)
+    message = compressed_message(encoded(".png", sharp), name)
+    np.testing.assert_array_equal(decode_image(message), sharp)

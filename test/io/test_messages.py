@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support import pose
+from support import pose, ros_module
 
 from mvloma_ros.errors import InputError
 from mvloma_ros.frame import Frame
@@ -36,7 +36,7 @@ def sent(request):
             return store.deserialize_cdr(data, message.__msgtype__)
 
         return through_rosbags
-    cdr = pytest.importorskip("rclpy.serialization")
+    cdr = ros_module("rclpy.serialization")
     from mvloma_ros.ros.convert import make_message
 
     def through_rclpy(build, value):

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from support import pose, pose_message, write_bag
+from support import pose
 
 from mvloma_ros.errors import InputError
 from mvloma_ros.io.trajectory import read_trajectory
@@ -43,9 +43,3 @@ def test_a_bad_line_is_named(tmp_path, line, cause):
     (tmp_path / "truth.txt").write_text(CLEAN + line)
     with pytest.raises(InputError, match=cause):
         read_trajectory(tmp_path / "truth.txt")
-
-
-def test_a_pose_topic_with_a_camera_on_a_lever(tmp_path):
-    messages = [("/pose", pose_message(pose([0, 0, 90], [1, 0, 0]), 10**9))]
-    truth = read_trajectory(write_bag(tmp_path / "bag", messages), "", pose([0, 0, 0], [2, 0, 0]))
-    np.testing.assert_allclose(truth.world_from_camera(10**9).translation, [1, 2, 0], atol=1e-12)

@@ -1,21 +1,28 @@
 """The public checkpoints, with their real weights."""
 
+import sys
 from unittest.mock import patch
 
 import numpy as np
 import pytest
 import torch
-from kornia.feature import LightGlue
 from support import SMALL, load_network, read_lines
 
 from mvloma_ros import StarMatcher
 from mvloma_ros.errors import InputError
 from mvloma_ros.models.public import PUBLIC
 
+needs_kornia = pytest.mark.skipif(
+    sys.version_info < (3, 11), reason="kornia 0.10 needs Python 3.11"
+)
 
+
+@needs_kornia
 @pytest.mark.parametrize("name", ["xfeat-lighterglue", "aliked-lightglue"])
 def test_pairwise_mode_gives_kornias_matches(public_weights, frames, name):
     """The second neighbour is smaller, so it is padded in our star."""
+    from kornia.feature import LightGlue
+
     options = {"precision": "fp32", "device": "cpu", "max_keypoints": 400, "min_confidence": 0.1}
     matcher = StarMatcher(name, weights_folder=public_weights, **options)
     images = [frames[0].image[:320, :416], frames[1].image[:320, :416], frames[2].image[:128, :192]]
@@ -40,6 +47,7 @@ def test_pairwise_mode_gives_kornias_matches(public_weights, frames, name):
         np.testing.assert_allclose(matches.confidence[order], expected["scores"][0], atol=1e-3)
 
 
+@needs_kornia
 def test_a_public_file_gives_refined_edges(mvloma, public_weights, folder, tmp_path):
     images = [folder / "images" / f"{number}.png" for number in (2, 0, 4)]
     flags = "--model", public_weights / "xfeat-lighterglue.pt", "--camera", folder / "camera.yaml"
@@ -48,6 +56,7 @@ def test_a_public_file_gives_refined_edges(mvloma, public_weights, folder, tmp_p
     assert [(edge["status"], edge["scale"]) for edge in edges] == [("ok", "star")] * 2
 
 
+@needs_kornia
 def test_init_makes_a_star_model_and_leaves_the_detector_alone(mvloma, public_weights, tmp_path):
     flags = "--init", "xfeat-lighterglue", "--weights-folder", public_weights
     mvloma(*SMALL, *flags, "--steps", 2, "--output", tmp_path)
@@ -69,3 +78,9 @@ def test_another_models_file_is_refused(public_weights, tmp_path):
     (tmp_path / "loma_B128.pth").symlink_to(public_weights / "aliked_lightglue.pth")
     with pytest.raises(InputError, match=r"does not hold the weights of loma_B128\.pth"):
         StarMatcher(tmp_path)
+
+
+def test_without_kornia_the_error_says_what_it_needs(public_weights, monkeypatch):
+    monkeypatch.setitem(sys.modules, "kornia.feature", None)
+    with pytest.raises(InputError, match=r"Python 3\.11 or later: pip install 'kornia"):
+        StarMatcher("xfeat-lighterglue", weights_folder=public_weights)

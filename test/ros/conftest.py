@@ -1,15 +1,15 @@
 import json
-from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
+from support import ros_module
 
 
 @pytest.fixture(scope="session")
 def isolated(offline, solver):
     """`solver` has fetched the backbone."""
-    if not (find_spec("rclpy") and find_spec("mvloma_msgs")):
-        pytest.skip("needs rclpy and mvloma_msgs")
+    for name in "rclpy", "mvloma_msgs":
+        ros_module(name)
     return offline
 
 

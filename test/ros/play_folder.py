@@ -11,16 +11,14 @@ import cv2
 import numpy as np
 from rclpy.qos import DurabilityPolicy, QoSProfile, qos_profile_sensor_data
 
-from mvloma_ros.io.calibration import read_camera
-from mvloma_ros.io.folder import SequenceFolder
+from mvloma_ros.io.dataset import DatasetRecording
+from mvloma_ros.io.layouts.tum import Tum
 from mvloma_ros.io.messages import edge_record
 from mvloma_ros.ros import player as player_module
 from mvloma_ros.ros.convert import camera_messages, make_message
 
 folder, span, rate, manner, output, *parameters = sys.argv[1:]
-entries = list(
-    SequenceFolder(Path(folder), read_camera(Path(folder, "camera.yaml")), manner == "depth")
-)
+entries = list(DatasetRecording(Tum(Path(folder)), None, manner == "depth"))
 frames = [entry.load() for entry in entries[slice(*map(int, span.split(":")))]]
 qos = {
     "best_effort": qos_profile_sensor_data,

@@ -10,7 +10,8 @@ import cv2
 from rclpy.parameter import Parameter
 
 from mvloma_ros.io.calibration import read_camera
-from mvloma_ros.io.folder import SequenceFolder
+from mvloma_ros.io.dataset import DatasetRecording
+from mvloma_ros.io.layouts.tum import Tum
 from mvloma_ros.ros.convert import camera_messages, image_message, message_type
 
 FAST = ["model:=mvloma-xs", "keyframe_motion:=0"]
@@ -18,7 +19,7 @@ FAST = ["model:=mvloma-xs", "keyframe_motion:=0"]
 
 def read_frames(folder, depth=False):
     camera = read_camera(Path(folder, "camera.yaml"))
-    return [entry.load() for entry in SequenceFolder(Path(folder), camera, depth)]
+    return [entry.load() for entry in DatasetRecording(Tum(Path(folder)), camera, depth)]
 
 
 class Rig:

@@ -3,12 +3,12 @@
 import cv2
 import numpy as np
 import pytest
-from support import STORE, header, image_message, info_message, make
+from support import STORE, header, image_message, info_message, make, ros_module
 
 from mvloma_ros.geometry.camera import Camera
 from mvloma_ros.io.assembly import FrameAssembler
 
-cdr = pytest.importorskip("rclpy.serialization")
+cdr = ros_module("rclpy.serialization")
 
 RNG = np.random.default_rng(0)
 CAMERA = Camera(160, 120, 90, 91, 80, 60, "plumb_bob", (-0.2, 0.05, 0, 0, 0))

@@ -39,6 +39,7 @@ def test_rendered_frames_give_true_poses(play, folder, manner):
     assert result.ok >= 6
     assert np.median(result.errors) < 1
     assert re.search(r"mvloma-s runs on \S+.* in (bf16|fp32)", log)
+    assert not re.search(r"(WARN|ERROR).*\[star_matcher]", log)
 
 
 def test_depth_gives_metres(play, folder):
@@ -78,6 +79,7 @@ def test_demo(isolated, tmp_path):
     result = isolated("-m", "mvloma_ros", "demo", "--output", tmp_path)
     assert result.returncode == 0, result.stderr
     assert result.stdout.count("pose error") >= 20
+    assert not re.search("(?i)warn|error]", result.stdout + result.stderr)
     assert json.loads((tmp_path / "summary.json").read_text())["accuracy"]["auc@5"] > 85
     assert "data:image/jpeg" in (tmp_path / "report.html").read_text()
 

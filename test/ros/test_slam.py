@@ -7,8 +7,8 @@ import pytest
 import yaml
 
 from mvloma_ros.geometry.pose import BODY_FROM_OPTICAL, Pose
+from mvloma_ros.io.pose_table import parse_pose
 from mvloma_ros.io.results import EdgeRecord
-from mvloma_ros.io.trajectory import parse_pose
 
 BASE_FROM_CAMERA = Pose(BODY_FROM_OPTICAL.rotation, np.array([0.2, 0, 0.5]))
 LOST, TRACKING = 0, 1

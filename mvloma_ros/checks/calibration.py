@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mvloma_ros.doctor.findings import Finding, fault, ok, problem, warning
+from mvloma_ros.checks.findings import Finding, fault, ok, problem, warning
 from mvloma_ros.geometry.camera import Camera
 
 GIVE_A_FILE = "a calibration file can stand in: camera_file:= for the node, --camera elsewhere"
@@ -14,13 +14,14 @@ _MIN_FOCAL = 0.05
 """In image widths."""
 
 
-def check_calibration(camera: Camera) -> Finding:
+def check_calibration(camera: Camera, cropped: bool = False) -> Finding:
+    """A region `cropped` from the calibrated image can have its principal point anywhere."""
     size = f"{camera.width}x{camera.height}"
     offset = max(abs(camera.cx / camera.width - 0.5), abs(camera.cy / camera.height - 0.5))
     focal = f"the focal lengths are {camera.fx:.4g} and {camera.fy:.4g}"
     if min(camera.fx, camera.fy) < _MIN_FOCAL * camera.width:
         return problem("calibration", f"{focal}, too short for a {size} image; give them in pixels")
-    if offset > _OFF_CENTRE:
+    if offset > _OFF_CENTRE and not cropped:
         return fault(
             "calibration",
             f"the principal point ({camera.cx:.0f}, {camera.cy:.0f}) is far from the middle of "

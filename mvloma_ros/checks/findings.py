@@ -1,7 +1,11 @@
 """What a check says."""
 
+import logging
+from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import Enum
+
+logger = logging.getLogger(__name__)
 
 
 class Level(str, Enum):
@@ -20,6 +24,11 @@ class Finding:
 
     def __str__(self) -> str:
         return f"{self.level.value:8} {self.subject:12} {' '.join(self.text.split())}"
+
+    @property
+    def line(self) -> str:
+        """For a log or a diagnostic, which shows the level itself."""
+        return f"{self.subject}: {self.text}"
 
 
 def ok(subject: str, text: str) -> Finding:
@@ -42,3 +51,8 @@ def refusal(subject: str, error: Exception) -> Finding:
 
 def fault(subject: str, text: str, serious: bool) -> Finding:
     return (problem if serious else warning)(subject, text)
+
+
+def log_findings(findings: Iterable[Finding]) -> None:
+    for finding in findings:
+        logger.warning("%s, %s", finding.level.value.capitalize(), finding.line)

@@ -1,25 +1,23 @@
 """The images' times."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
 
 import numpy as np
 
-from mvloma_ros.doctor.findings import Finding, fault, ok, problem, warning
-from mvloma_ros.doctor.sample import Sample
+from mvloma_ros.checks.findings import Finding, fault, ok, warning
+from mvloma_ros.geometry.pose import Array
 
 _MANY = 0.25
 _SLOW_HZ = 4.5
 _CLOCK_SECONDS = 2.0
-_STAMP_IT = "make the driver stamp each image with the time of its exposure"
+STAMP_IT = "make the driver stamp each image with the time of its exposure"
 
 
-def check_stamps(sample: Sample) -> Iterator[Finding]:
-    steps, count = sample.steps, len(sample.stamps_ns)
-    # One zero is a clock's start.
-    if (zeros := sample.stamps_ns.count(0)) > 1:
-        yield problem("stamps", f"{zeros} of {count} are zero; {_STAMP_IT}")
-    elif repeats := (steps == 0).sum():
-        text = f"{repeats} of {count} repeat the last, and are dropped; {_STAMP_IT}"
+def check_stamps(stamps_ns: Sequence[int]) -> Iterator[Finding]:
+    steps, count = _steps(stamps_ns), len(stamps_ns)
+    if repeats := (steps == 0).sum():
+        text = f"{repeats} of {count} repeat the last, and are dropped; {STAMP_IT}"
         yield fault("stamps", text, repeats > _MANY * count)
     if backwards := (steps < 0).sum():
         yield fault(
@@ -33,7 +31,7 @@ def check_stamps(sample: Sample) -> Iterator[Finding]:
     elif (steps > 0).any():
         if (steps > 0).all():
             yield ok("stamps", f"all {count} rise")
-        yield _check_rate(1 / float(np.median(steps[steps > 0])), sample.skipped_share)
+        yield _check_rate(1 / float(np.median(steps[steps > 0])), skipped_share(stamps_ns))
 
 
 def check_clock(lag: float, simulated: bool) -> Finding:
@@ -45,6 +43,20 @@ def check_clock(lag: float, simulated: bool) -> Finding:
         fix = "synchronise the camera's host, or play a bag with --clock and set use_sim_time:=true"
     side = "behind" if lag > 0 else "ahead of"
     return warning("clock", f"stamps are {abs(lag):.0f} s {side} this machine's clock; {fix}")
+
+
+def skipped_share(stamps_ns: Sequence[int]) -> float:
+    """Of the frames that a steady camera would have made."""
+    steps = _steps(stamps_ns)
+    if not len(steps := steps[steps > 0]):
+        return 0.0
+    periods = np.maximum(np.round(steps / np.median(steps)), 1)
+    return float(1 - len(steps) / periods.sum())
+
+
+def _steps(stamps_ns: Sequence[int]) -> Array:
+    """Seconds from each stamp to the next."""
+    return np.array([(later - earlier) / 1e9 for earlier, later in pairwise(stamps_ns)])
 
 
 def _check_rate(hertz: float, skipped: float) -> Finding:
