@@ -20,6 +20,7 @@ from mvloma_ros.config import Settings
 from mvloma_ros.frontend.solver import StarSolver
 from mvloma_ros.geometry import ransac
 from mvloma_ros.geometry.observations import Observations
+from mvloma_ros.models.runtime import choose_runtime
 
 Timer = Callable[[RealSequence, list[int]], list[float]]
 _STARS = 8
@@ -50,7 +51,8 @@ def report(models: list[str], data: Path) -> None:
     sequence = RealSequence(data / "tum_fr1_desk")
     stars = [star for star in sequence.stars() if len(star) == 8][:_STARS]
     timers: dict[tuple[str, str], Timer] = {}
-    for precision in ("bf16", "fp32"):
+    native = choose_runtime("cpu").dtype == torch.bfloat16
+    for precision in ("bf16", "fp32") if native else ("fp32",):
         for model in models:
             solver = StarSolver(Settings(model=model, device="cpu", precision=precision))
             timers[model, precision] = partial(time_ours, solver)

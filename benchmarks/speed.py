@@ -1,9 +1,15 @@
 """Every CPU table of docs/speed.md: `python -m benchmarks.speed DATA`."""
 
-from benchmarks import interfaces, keyframe, live, scaling
+from benchmarks import interfaces, keyframe, live, scaling, sharing
 from benchmarks.sequences import benchmark_parser
 
-PARTS = {"keyframe": keyframe, "live": live, "scaling": scaling, "interfaces": interfaces}
+PARTS = {
+    "keyframe": keyframe,
+    "sharing": sharing,
+    "live": live,
+    "scaling": scaling,
+    "interfaces": interfaces,
+}
 
 
 def main() -> None:

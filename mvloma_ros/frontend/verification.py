@@ -34,8 +34,8 @@ _NEAREST = 3
 """A cell may lie at the depth of any of this many inliers."""
 # Two depth images agree within this many sigmas. The pose's own error is in that too.
 _DEPTH_SIGMAS = 6.0
-# Wide edges see past object borders, in up to a fifth of their points.
-_MAX_SEEN_THROUGH = 0.3
+# Right edges disagree too, at the borders of objects.
+_MAX_DISAGREEING = 0.3
 _DEPTH_GRID = (np.mgrid[:16, :12].reshape(2, -1).T + 0.5) / (16, 12)
 
 
@@ -85,7 +85,7 @@ class EdgeCheck:
         explained = self._explained(estimate.inliers[edge.order], pose, enough)
         # With too little texture to tell, only motion can be believed.
         share = explained.mean() if len(explained) >= _MIN_CELLS else float(not still)
-        doubtful = share < enough or (metric and self._is_seen_through(pose))
+        doubtful = share < enough or (metric and self._depth_disagrees(pose, still))
         # A fixed pattern can hide a small motion from the picture, but not from the other matches.
         dissent = np.average(~estimate.inliers, weights=self._matches.confidence)
         doubtful |= still and metric and dissent > _DISSENT
@@ -124,16 +124,19 @@ class EdgeCheck:
             cells = cells[correlations[cells] <= AGREEMENT]
         return explained
 
-    def _is_seen_through(self, pose: Pose) -> bool:
-        """Whether either view looks through surfaces that the pose puts in front of it."""
+    def _depth_disagrees(self, pose: Pose, still: bool) -> bool:
+        """Whether either view looks through surfaces that the pose puts in front of it.
+
+        A surface behind another is only hidden, unless the camera has not moved.
+        """
         center, neighbor = self._center.frame, self._neighbor.frame
         if center.depth is None or neighbor.depth is None:
             return False
         gaps = np.r_[
             _depth_gaps(center, neighbor, pose), _depth_gaps(neighbor, center, pose.inverse())
         ]
-        gaps = gaps[gaps > -_DEPTH_SIGMAS]  # the others are hidden, or in a hole
-        return len(gaps) >= _MIN_CELLS and np.mean(gaps > _DEPTH_SIGMAS) > _MAX_SEEN_THROUGH
+        gaps = np.abs(gaps[np.isfinite(gaps)]) if still else gaps[gaps > -_DEPTH_SIGMAS]
+        return len(gaps) >= _MIN_CELLS and np.mean(gaps > _DEPTH_SIGMAS) > _MAX_DISAGREEING
 
 
 def _depth_gaps(source: Frame, target: Frame, target_from_source: Pose) -> Array:

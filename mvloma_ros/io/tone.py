@@ -15,6 +15,7 @@ _GLIDE = 0.05
 _JUMP = 3.0
 # A count is never stretched over several grey levels, or a covered lens's noise would look sharp.
 _MIN_SPAN = 255.0
+_SATURATED = 65000
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,7 @@ class Levels:
         least, low, high, most = np.quantile(samples, [0.002, 0.1, 0.9, 0.998]).tolist()
         reach = max(high - low, _MIN_SPAN)
         black, white = max(least, low - reach), min(most, high + reach)
-        if black < white / 3:
+        if black < white / 3 or white > _SATURATED:
             return cls(0.0, max(_MIN_SPAN, 2.0 ** int(most).bit_length() - 1))
         return cls(black, max(white, black + _MIN_SPAN))
 

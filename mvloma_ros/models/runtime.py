@@ -14,6 +14,7 @@ from mvloma_ros.errors import InputError
 
 logger = logging.getLogger(__name__)
 
+_CPU_FLAGS = Path("/proc/cpuinfo")
 _TORCH_THREADS = torch.get_num_threads()
 _MOST_THREADS = 8
 """A keyframe's tensors are small, and the rest of the robot needs cores too."""
@@ -63,8 +64,8 @@ def choose_runtime(device: str = "auto", precision: str = "auto") -> Runtime:
 def _has_native_bf16(device: torch.device) -> bool:
     if device.type == "cuda":
         return torch.cuda.get_device_capability(device)[0] >= 8
-    flags = Path("/proc/cpuinfo")  # torch's own test is private, and changes between versions
-    return flags.exists() and "avx512_bf16" in flags.read_text()
+    # torch's own test is private, and changes between versions.
+    return _CPU_FLAGS.exists() and "avx512_bf16" in _CPU_FLAGS.read_text()
 
 
 def _cuda_problem(device: torch.device) -> str:

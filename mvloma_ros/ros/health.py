@@ -87,7 +87,7 @@ class Health:
             "inliers": round(median(inliers)),
             "ok_share": round(sum(ok) / len(ok), 2),
             **{name: totals[name] for name in ("received", "processed", "keyframes")},
-            "blank": totals["frames"] - totals["trackable"] - totals[Drop.OUT_OF_ORDER.value],
+            "blank": totals["frames"] - totals["trackable"],
             "waiting": totals["received"] - totals["processed"] - sum(dropped.values()),
             **dropped,
             "memory_retries": totals["memory_retries"],

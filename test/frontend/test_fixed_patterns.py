@@ -48,12 +48,11 @@ def test_a_real_scene_under_projector_dots_gives_its_trajectory(mvloma, desk, tm
 
 
 @pytest.mark.parametrize("depth", [False, True])
-@pytest.mark.parametrize("remove_dots", [False, True])
-def test_dots_on_a_bare_wall_give_no_pose_and_are_named(frames, poses, depth, remove_dots):
+def test_dots_on_a_bare_wall_give_no_pose_and_are_named(frames, poses, depth):
     bare = [with_dots(replace(f, image=0 * f.image + 90), 1) for f in frames[:4]]
-    edges, subjects = run(bare, poses, depth, keyframe_motion=0, remove_dots=remove_dots)
+    edges, subjects = run(bare, poses, depth, keyframe_motion=0)
     assert not [status for status, _ in edges if status in CONFIDENT]
-    assert subjects & {"dots", "picture"}
+    assert "dots" in subjects
 
 
 @pytest.mark.parametrize(

@@ -129,8 +129,9 @@ def test_a_missing_device_is_an_error():
 
 
 @pytest.mark.parametrize(("native", "dtype"), [(True, torch.bfloat16), (False, torch.float32)])
-def test_bf16_only_where_it_is_native(monkeypatch, native, dtype):
-    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: native)
+def test_bf16_only_where_it_is_native(monkeypatch, tmp_path, native, dtype):
+    (tmp_path / "cpuinfo").write_text("flags : avx2" + " avx512_bf16" * native)
+    monkeypatch.setattr("mvloma_ros.models.runtime._CPU_FLAGS", tmp_path / "cpuinfo")
     assert choose_runtime("cpu").dtype == dtype
 
 

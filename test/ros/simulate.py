@@ -47,9 +47,8 @@ with running_node(parameters, slam=True) as player:
     transforms = rig.hear("/tf", "tf2_msgs/msg/TFMessage")
     rig.until(lambda: clock.get_subscription_count() == 3 and rig.images.get_subscription_count())
 
-    for _ in range(2):
-        rig.images.publish(camera_messages(replace(frames[0], stamp_ns=0))[0])
-    found["start"] = rig.status(lambda status: status["dropped_starting"] == "2")
+    rig.images.publish(camera_messages(replace(frames[0], stamp_ns=0))[0])
+    found["start"] = rig.status(lambda status: status["dropped_starting"] == "1")
     for number in range(4):
         send(number)
         rig.status(lambda status, number=number: int(status["keyframes"]) > number)

@@ -51,9 +51,9 @@ def test_live_and_recorded_messages_give_the_same_frame(image, depth, rectified)
     for arrive in live, lambda message: message:
         assembler = FrameAssembler(rectified, depth=True)
         assembler.add_info(arrive(info_message(CAMERA, binning=2, roi=(10, 8, 128, 96))))
-        assembler.add_image(arrive(image))
-        assembler.add_depth(arrive(depth))
-        (frame,) = (entry.load() for entry in assembler.ready())
+        assembler.add_image(arrive(image), 0)
+        assembler.add_depth(arrive(depth), 0)
+        (frame,) = (entry.load() for entry in assembler.ready(flush=True))
         frames.append([frame.image, frame.pixels(in_colour=True), frame.depth, frame.camera])
     np.testing.assert_equal(*frames)
     assert (frame.camera.fx, bool(frame.camera.distortion), frame.depth.any()) == (

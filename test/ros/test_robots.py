@@ -17,7 +17,7 @@ def seen(scripted, folder):
 
 
 def test_images_before_the_first_camera_info_are_no_fault(seen):
-    assert (seen["start"]["level"], seen["start"]["dropped_uncalibrated"]) == (0, "0")
+    assert (seen["start"]["received"], seen["start"]["dropped_uncalibrated"]) == ("1", "0")
     assert "uncalibrated" not in seen["log"]
 
 

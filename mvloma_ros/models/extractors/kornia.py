@@ -20,7 +20,7 @@ class KorniaExtractor(Extractor):
             from kornia.feature import ALIKED, XFeat
         except ImportError as error:
             raise InputError(
-                f"{size.extractor} needs kornia and Python 3.11 or later: pip install 'kornia>=0.10'"
+                f"{size.extractor} needs Python 3.11 or later: pip install 'kornia>=0.10'"
             ) from error
         self._is_xfeat = size.extractor == "xfeat"
         self.detector: Any = XFeat() if self._is_xfeat else ALIKED("aliked-n16")
