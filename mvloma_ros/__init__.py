@@ -6,7 +6,7 @@ if TYPE_CHECKING:
     from mvloma_ros.models.star_matcher import StarMatcher
 
 __all__ = ["StarMatcher"]
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 
 
 def __getattr__(name: str) -> Any:

@@ -25,6 +25,9 @@ from mvloma_ros.models.catalogue import Model
 DATA = Path(__file__).parents[2] / "shared" / "data"
 STORE = get_typestore(Stores.ROS2_JAZZY)
 FORMAT_1 = Path(__file__).parent / "data" / "format_1"
+needs_kornia = pytest.mark.skipif(
+    sys.version_info < (3, 11), reason="kornia 0.10 needs Python 3.11"
+)
 SMALL = [
     *("train", "--no-compile", "--device", "cpu", "--tiles", 8, "--width", 96, "--height", 64),
     *("--keypoints", 32, "--images", 4, "--views", 2, 4),

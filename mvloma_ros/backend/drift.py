@@ -80,7 +80,7 @@ class Routes:
         ends = [(self._numbers[link.center], self._numbers[link.neighbor]) for link in links]
         self._links = {frozenset(pair): link for pair, link in zip(ends, links, strict=True)}
         weights = coo_array(
-            ([doubt(link) for link in links], np.reshape(ends, (-1, 2)).T.astype(int)),
+            ([doubt(link) for link in links], np.reshape(ends, (-1, 2)).T.astype(np.int32)),
             shape=(len(keys), len(keys)),
         )
         _, self._before = dijkstra(weights, False, self._numbers[start], return_predecessors=True)

@@ -14,9 +14,12 @@ from mvloma_ros.published import Key
 _KNEE = 3.0
 """The error, in sigmas, at which a link's weight is halved."""
 _FIRM, _LOOSE = 1e6, 1e-6
+# Holding a pose with its scale free only picks the frame, so any weight does. GTSAM 4.3a1 takes a
+# variable for singular if its last pivot is 4096 times less than the one before, and then gives up.
+_GAUGE = 1e3
 _HOLD_ALL, _HOLD_POSE, _HOLD_SCALE = (
     gtsam.noiseModel.Diagonal.Sigmas(1 / np.repeat(weights, (6, 1)))
-    for weights in ((_FIRM, _FIRM), (_FIRM, _LOOSE), (_LOOSE, _FIRM))
+    for weights in ((_FIRM, _FIRM), (_GAUGE, _LOOSE), (_LOOSE, _FIRM))
 )
 
 

@@ -2,6 +2,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from support import needs_kornia
 
 from mvloma_ros.config import Settings
 from mvloma_ros.evaluation.slam import LocalMatcher
@@ -25,7 +26,9 @@ def test_the_descriptor_tells_near_places_from_far_ones(tour):
     assert np.abs(likest - np.arange(len(likest))).max() <= 2
 
 
-@pytest.mark.parametrize("model", ["mvloma-s", "xfeat-lighterglue"])
+@pytest.mark.parametrize(
+    "model", ["mvloma-s", pytest.param("xfeat-lighterglue", marks=needs_kornia)]
+)
 def test_snapshots_match_again_with_their_own_keypoints(request, frames, poses, model):
     folder = "" if model == "mvloma-s" else str(request.getfixturevalue("public_weights"))
     matcher, (first, second, _) = snapshots_of(frames[:6:2], model=model, weights_folder=folder)

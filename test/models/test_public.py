@@ -6,15 +6,11 @@ from unittest.mock import patch
 import numpy as np
 import pytest
 import torch
-from support import SMALL, load_network, read_lines
+from support import SMALL, load_network, needs_kornia, read_lines
 
 from mvloma_ros import StarMatcher
 from mvloma_ros.errors import InputError
 from mvloma_ros.models.public import PUBLIC
-
-needs_kornia = pytest.mark.skipif(
-    sys.version_info < (3, 11), reason="kornia 0.10 needs Python 3.11"
-)
 
 
 @needs_kornia
