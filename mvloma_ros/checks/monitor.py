@@ -152,11 +152,12 @@ class StreamMonitor:
     def _check_unit(self, metres: Depth) -> None:
         near, median = np.quantile(metres, [0.1, 0.5])
         if (near > _FARTHEST_METRES or median < _NEAREST_METRES) and not self._settings.depth_scale:
+            rough = np.format_float_positional(median, 1, fractional=False, trim="-")
             self._unit_error = FrameError(
                 Drop.DEPTH_UNIT,
-                f"the depth image puts the scene {median:.1g} m away, so its unit must be another; "
-                "set depth_scale (--depth-scale) to its values a metre: 1000 for millimetres, "
-                "1 for metres",
+                f"the depth image puts the scene about {rough} m away, so its unit must be "
+                "another; set depth_scale (--depth-scale) to its values a metre: 1000 for "
+                "millimetres, 1 for metres",
             )
             raise self._unit_error
 

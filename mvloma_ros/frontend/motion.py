@@ -5,7 +5,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mvloma_ros.frame import Grey
-from mvloma_ros.frontend.picture import AGREEMENT, Picture
+from mvloma_ros.frontend.picture import AGREEMENT, MIN_CELLS, Picture
 
 _THUMBNAIL_DIAGONAL = 240
 _CORNERS = 80
@@ -82,7 +82,7 @@ class MotionGauge:
         assert self._picture is not None
         found = self._picture.correlations(Picture.of(image), self._picture.stencil + shift)
         agreeing = found[np.isfinite(found)] > AGREEMENT
-        return len(agreeing) >= _MIN_CORNERS and agreeing.mean() < _MIN_UNCHANGED_SHARE
+        return len(agreeing) >= MIN_CELLS and agreeing.mean() < _MIN_UNCHANGED_SHARE
 
 
 def _thumbnail(image: Grey) -> Grey:

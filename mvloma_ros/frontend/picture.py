@@ -11,7 +11,7 @@ import numpy as np
 from cv2.typing import MatLike
 from numpy.typing import NDArray
 
-from mvloma_ros.frame import Grey
+from mvloma_ros.frame import Frame, Grey
 from mvloma_ros.geometry.pose import Array
 
 _DIAGONAL = 200
@@ -24,6 +24,8 @@ _MIN_TEXTURE = 2.5
 """A cell's standard deviation in grey levels: above noise, and above what is left of dots."""
 AGREEMENT = 0.7
 """The correlation at which two cells show the same thing."""
+MIN_CELLS = 10
+"""Fewer tell nothing of a picture."""
 
 
 @dataclass(frozen=True)
@@ -89,6 +91,22 @@ class Picture:
         patches = _sampled(other.thumbnail, np.nan_to_num(points).clip(0, last))
         lengths = np.sqrt(np.einsum("...i,...i->...", patches, patches)) + 1e-6
         return np.where(inside, (patches * self.patches[cells]).sum(-1) / lengths, np.nan)
+
+
+@dataclass(frozen=True)
+class Sight:
+    """A keyframe's picture, with what it takes to move its cells by a pose."""
+
+    frame: Frame
+    picture: Picture
+    rays: Array
+    """[N, 3, 3] of the picture's stencil."""
+    pixel_size: float
+    """How many of the image's pixels a working pixel spans."""
+
+    @classmethod
+    def of(cls, frame: Frame, picture: Picture, pixel_size: float) -> "Sight":
+        return cls(frame, picture, frame.camera.rays(picture.stencil).reshape(-1, 3, 3), pixel_size)
 
 
 def _sampled(thumbnail: MatLike, points: NDArray[np.number]) -> NDArray[np.float32]:

@@ -15,10 +15,10 @@ from threadpoolctl import ThreadpoolController
 from mvloma_ros.config import TUNABLE, MatcherSettings, Settings
 from mvloma_ros.frame import Frame, Grey
 from mvloma_ros.frontend.mask import ViewMask
-from mvloma_ros.frontend.picture import Picture
+from mvloma_ros.frontend.picture import Picture, Sight
 from mvloma_ros.frontend.poses import verified_poses
 from mvloma_ros.frontend.registration import RegistrationCheck
-from mvloma_ros.frontend.verification import EdgeCheck, Sight
+from mvloma_ros.frontend.verification import edge_checks
 from mvloma_ros.geometry.pose import Array
 from mvloma_ros.matches import Matches
 from mvloma_ros.models.star_matcher import Features, StarMatcher
@@ -62,7 +62,7 @@ class StarSolver:
         mask = self.mask_of(frame) if keypoints is None else None
         features = self.matcher.extract(frame.pixels(self.matcher.uses_colour), mask, keypoints)
         keyframe = Keyframe(keyframe_id, frame, features.keypoints)
-        sight = Sight.of(frame, Picture.of(frame.image, mask))
+        sight = Sight.of(frame, Picture.of(frame.image, mask), float(features.pixel_size.mean()))
         return View(keyframe, features, sight, 1e3 * (time.perf_counter() - start))
 
     def solve(
@@ -82,10 +82,7 @@ class StarSolver:
         matched = time.perf_counter()
         # On matrices this small BLAS threads gain nothing, and they spin on after each call.
         with self._libraries.limit(limits=1, user_api="blas"):
-            checks = [
-                EdgeCheck(center.sight, view.sight, found, float(view.features.pixel_size.mean()))
-                for found, view in zip(matches, neighbors, strict=True)
-            ]
+            checks = edge_checks(center.sight, [view.sight for view in neighbors], matches)
             poses = verified_poses(
                 center.keyframe, checks, self.settings, inverse_depths, registration, self._pool
             )

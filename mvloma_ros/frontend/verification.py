@@ -4,105 +4,101 @@ Matches on a pattern that is fixed to the camera (projector dots, dirt, an overl
 body) agree with each other perfectly, so no test of the matches alone can find them out.
 """
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
 from mvloma_ros.frame import Frame
 from mvloma_ros.frontend.depth import inverse_depth_sigma, inverse_depths_at
-from mvloma_ros.frontend.picture import AGREEMENT, Picture
+from mvloma_ros.frontend.picture import AGREEMENT, MIN_CELLS, Sight
+from mvloma_ros.frontend.stillness import Stillness, stillness_of
 from mvloma_ros.geometry.camera import Camera
 from mvloma_ros.geometry.estimate import Estimate, Scale, Status
 from mvloma_ros.geometry.observations import Observations
 from mvloma_ros.geometry.pose import Array, Mask, Pose
 from mvloma_ros.matches import Matches
 
-_STAYS_PUT = 1.5
-"""In working pixels: the error of a match."""
-# Shares of the matches that stay put: more than chance gives, a rival to the rest, nearly all.
-_SOME, _MANY, _MOST = 0.05, 0.25, 0.9
+# Shares of the matches: enough to rival the rest, and nearly all.
+_MANY, _MOST = 0.25, 0.9
 _NEARLY_STILL = 0.02
 """Of the diagonal. A projector's dots slide this far as the depth behind them changes."""
 # The shares of cells that a pose must explain: to be kept at all, and to be `ok`. Standing still
 # predicts every cell exactly. With travel, occlusion and rough depths spoil many: right edges of
 # real sequences reach down to 0.24.
 _NEEDED_STILL, _NEEDED_MOVING = (0.5, 0.75), (0.1, 0.2)
-_MIN_CELLS = 10
+_MARGIN = 1.25
+"""Travel must explain this many times the cells that standing still would, to be clearly better."""
 _DISSENT = 0.15
 """Of the confidence. Between two views from one spot, next to no match is wrong."""
 _NEAREST = 3
 """A cell may lie at the depth of any of this many inliers."""
-# Two depth images agree within this many sigmas. The pose's own error is in that too.
-_DEPTH_SIGMAS = 6.0
-# Right edges disagree too, at the borders of objects.
-_MAX_DISAGREEING = 0.3
+# Two depth images agree within this many sigmas, which covers the pose's own error. Under a right
+# pose some points still disagree, at the borders of objects.
+_DEPTH_SIGMAS, _MAX_DISAGREEING = 6.0, 0.3
 _DEPTH_GRID = (np.mgrid[:16, :12].reshape(2, -1).T + 0.5) / (16, 12)
 
 
-@dataclass(frozen=True)
-class Sight:
-    """What is needed of each view."""
-
-    frame: Frame
-    picture: Picture
-    rays: Array
-    """[N, 3, 3] of the picture's stencil."""
-
-    @classmethod
-    def of(cls, frame: Frame, picture: Picture) -> "Sight":
-        return cls(frame, picture, frame.camera.rays(picture.stencil).reshape(-1, 3, 3))
+def edge_checks(
+    center: Sight, neighbors: Sequence[Sight], matches: Sequence[Matches]
+) -> list["EdgeCheck"]:
+    stillness = stillness_of(center, neighbors, matches)
+    return list(map(partial(EdgeCheck, center), neighbors, matches, stillness))
 
 
 class EdgeCheck:
     """A pose is estimated from its `observations`, and then `verified`."""
 
-    def __init__(self, center: Sight, neighbor: Sight, matches: Matches, pixel_size: float) -> None:
-        self._center, self._neighbor, self._matches = center, neighbor, matches
-        self._flow = np.linalg.norm(matches.neighbor_pixels - matches.center_pixels, axis=1)
-        stationary = self._flow < _STAYS_PUT * pixel_size
-        share = stationary.mean() if len(matches) else 0.0
-        mostly_changed = mostly_unchanged = False
-        if share > _SOME and len(center.picture.cells) >= _MIN_CELLS:
-            unchanged = center.picture.correlations(neighbor.picture, center.picture.stencil)
-            mostly_changed = float(np.mean(unchanged > AGREEMENT)) < _NEEDED_STILL[0]
-            mostly_unchanged = not mostly_changed
-        # A match that stays put while most of the picture moves is on the camera.
-        usable = ~(stationary & mostly_changed)
+    def __init__(self, center: Sight, neighbor: Sight, matches: Matches, still: Stillness) -> None:
+        self._center, self._neighbor, self._matches, self._still = center, neighbor, matches, still
         cameras = center.frame.camera, neighbor.frame.camera
-        self.observations = Observations.of(matches, *cameras, pixel_size, usable)
-        self._on_camera = mostly_changed and share > _MANY
-        self._may_be_still = mostly_unchanged and share > _MANY
+        self.observations = Observations.of(matches, *cameras, neighbor.pixel_size, still.usable)
+        self._cluttered = bool((~still.usable).sum() > _MANY * len(matches))
 
     def verified(self, estimate: Estimate) -> tuple[Estimate, bool]:
         """The estimate with the status that it deserves, and whether the picture took from that."""
-        edge, pose = self.observations, estimate.neighbor_from_center
+        pose = estimate.neighbor_from_center
         if pose is None:
-            return estimate, self._on_camera
-        camera, metric = self._center.frame.camera, estimate.scale is Scale.METRIC
-        slow = self._flow[estimate.inliers] < _NEARLY_STILL * np.hypot(camera.width, camera.height)
-        still = slow.mean() > _MOST
-        least, enough = _NEEDED_STILL if still else _NEEDED_MOVING
-        explained = self._explained(estimate.inliers[edge.order], pose, enough)
-        # With too little texture to tell, only motion can be believed.
-        share = explained.mean() if len(explained) >= _MIN_CELLS else float(not still)
-        doubtful = share < enough or (metric and self._depth_disagrees(pose, still))
-        # A fixed pattern can hide a small motion from the picture, but not from the other matches.
-        dissent = np.average(~estimate.inliers, weights=self._matches.confidence)
-        doubtful |= still and metric and dissent > _DISSENT
-        # Without depth, a thing passing a parked camera looks like travel before a far background.
-        doubtful |= self._may_be_still and not (still or metric)
-        if share < least or (doubtful and estimate.status is Status.ROTATION_ONLY):
-            return Estimate.failed(edge.matches), True
+            return estimate, self._cluttered
+        diagonal = np.hypot(self._center.frame.camera.width, self._center.frame.camera.height)
+        slow = self._still.flow[estimate.inliers] < _NEARLY_STILL * diagonal
+        judge = self._judge_standstill if slow.mean() > _MOST else self._judge_travel
+        refuted, doubtful = judge(estimate, pose)
+        if refuted or (doubtful and estimate.status is Status.ROTATION_ONLY):
+            return Estimate.failed(self.observations.matches), True
         if doubtful:
             return estimate.in_doubt(), True
-        return estimate, self._on_camera and estimate.status is Status.AMBIGUOUS
+        return estimate, self._cluttered and estimate.status is Status.AMBIGUOUS
 
-    def _explained(self, inliers: Mask, pose: Pose, enough: float) -> Mask:
+    def _judge_standstill(self, estimate: Estimate, pose: Pose) -> tuple[bool, bool]:
+        """Whether the pose is refuted, and whether it is in doubt."""
+        least, enough = _NEEDED_STILL
+        explained = self._explained(estimate, pose, enough)
+        share = float(explained.mean()) if len(explained) >= MIN_CELLS else 0.0
+        # A fixed pattern can hide a small motion from the picture, but not from the other matches.
+        dissent = float(np.average(~estimate.inliers, weights=self._matches.confidence))
+        contradicted = estimate.scale is Scale.METRIC and (
+            dissent > _DISSENT or self._depth_disagrees(pose, still=True)
+        )
+        return share < least and not self._still.background, share < enough or contradicted
+
+    def _judge_travel(self, estimate: Estimate, pose: Pose) -> tuple[bool, bool]:
+        (least, enough), unchanged = _NEEDED_MOVING, self._still.unchanged
+        enough = max(enough, min(_MARGIN * unchanged, _NEEDED_STILL[1]))
+        explained = self._explained(estimate, pose, enough)
+        share = float(explained.mean()) if len(explained) >= MIN_CELLS else 1.0
+        if estimate.scale is Scale.METRIC:
+            return share < least, share < enough or self._depth_disagrees(pose, still=False)
+        # Without depth, a thing passing a parked camera looks like travel before a far background.
+        parked = self._still.stationary.mean() > _MANY and unchanged >= _NEEDED_STILL[0]
+        return share < least, share < enough or parked
+
+    def _explained(self, estimate: Estimate, pose: Pose, enough: float) -> Mask:
         """For each textured cell that the neighbour should see, whether it is found there.
 
         The search ends once the share `enough` is.
         """
-        edge = self.observations
+        edge, inliers = self.observations, estimate.inliers[self.observations.order]
         picture, turned = self._center.picture, self._center.rays @ pose.rotation.T
         inverse_depths = edge.triangulate(pose)[0][inliers].clip(min=0)
         pixels = self._matches.center_pixels[edge.order[inliers]]
@@ -136,7 +132,7 @@ class EdgeCheck:
             _depth_gaps(center, neighbor, pose), _depth_gaps(neighbor, center, pose.inverse())
         ]
         gaps = np.abs(gaps[np.isfinite(gaps)]) if still else gaps[gaps > -_DEPTH_SIGMAS]
-        return len(gaps) >= _MIN_CELLS and np.mean(gaps > _DEPTH_SIGMAS) > _MAX_DISAGREEING
+        return len(gaps) >= MIN_CELLS and np.mean(gaps > _DEPTH_SIGMAS) > _MAX_DISAGREEING
 
 
 def _depth_gaps(source: Frame, target: Frame, target_from_source: Pose) -> Array:

@@ -12,7 +12,7 @@ from mvloma_ros.checks.dots import dot_size
 from mvloma_ros.config import Settings
 from mvloma_ros.frontend.pipeline import FrontEnd
 from mvloma_ros.frontend.solver import StarSolver
-from mvloma_ros.frontend.verification import EdgeCheck
+from mvloma_ros.frontend.verification import edge_checks
 from mvloma_ros.geometry.estimate import Status
 from mvloma_ros.io.dataset import DatasetRecording
 from mvloma_ros.io.layouts import find_dataset
@@ -97,7 +97,7 @@ def right(frames):
 
 def test_a_pose_that_the_picture_contradicts_is_not_ok(right):
     center, neighbor, edge = right
-    check = EdgeCheck(center, neighbor, edge.matches, 1.0)
+    (check,) = edge_checks(center, [neighbor], [edge.matches])
     assert check.verified(edge.estimate) == (edge.estimate, False)
     rolled = pose([0, 0, 60], [0, 0, 0]) @ edge.estimate.neighbor_from_center
     verdict, unexplained = check.verified(replace(edge.estimate, neighbor_from_center=rolled))
@@ -107,5 +107,16 @@ def test_a_pose_that_the_picture_contradicts_is_not_ok(right):
 def test_a_pose_that_the_other_depth_image_contradicts_is_not_ok(right):
     center, neighbor, edge = right
     deeper = replace(neighbor.frame, depth=neighbor.frame.depth * np.float32(1.5))
-    check = EdgeCheck(center, replace(neighbor, frame=deeper), edge.matches, 1.0)
+    (check,) = edge_checks(center, [replace(neighbor, frame=deeper)], [edge.matches])
     assert check.verified(edge.estimate)[0].status is Status.AMBIGUOUS
+
+
+def test_with_depth_a_board_passing_a_parked_camera_is_not_taken_for_the_world(frames, poses):
+    board, shown = with_body(frames[0], 480).image[:, :280], []
+    for frame, x in zip(frames, (0, 60, 120, 180, 240), strict=False):
+        image, depth = frames[0].image.copy(), frames[0].depth.copy()
+        image[:, x : x + 280], depth[:, x : x + 280] = board, np.median(depth) / 3
+        shown.append(replace(frame, image=image, depth=depth))
+    *_, star = FrontEnd(StarSolver(Settings(model="mvloma-xs", keyframe_motion=0))).stars(shown)
+    found = [edge.estimate.neighbor_from_center for edge in star.edges]
+    assert max(np.linalg.norm(pose.translation) for pose in found if pose) < 0.02
