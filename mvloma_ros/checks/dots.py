@@ -11,18 +11,15 @@ from numpy.typing import NDArray
 
 from mvloma_ros.frame import Grey
 
-# A spot outshines every pixel on this ring: an edge or a corner does not.
-_ANGLES = np.arange(12) * np.pi / 6
-_RING = np.zeros((7, 7), np.uint8)
-_RING[
-    np.rint(3 + 3 * np.sin(_ANGLES)).astype(int), np.rint(3 + 3 * np.cos(_ANGLES)).astype(int)
-] = 1
+# A spot outshines every pixel on a closed ring around it. An edge, a corner or a thin line does not.
+_RADII = np.hypot(*np.mgrid[-3:4, -3:4])
+_RING = ((_RADII > 2.5) & (_RADII < 3.7)).astype(np.uint8)
 _MIN_CONTRAST = 8
 """Grey levels: above a sensor's noise."""
 # A region is dotted if spots cover this share of it, and bright ones are this many times as common
 # as dark ones. Gravel and noise have both kinds.
-_REGIONS, _MIN_COVER, _BRIGHT_TO_DARK = (8, 6), 0.005, 4
-# Sunlit leaves, the likest thing in real scenes, reach half of this share of regions.
+_REGIONS, _MIN_COVER, _BRIGHT_TO_DARK = (8, 6), 0.006, 4
+# Glints on leaves, the nearest thing in real scenes, reach about half of this share of regions.
 _DOTTED_SHARE = 0.3
 _LARGEST_SIDE = 1400
 """Depth cameras are no larger. An image that is gets searched at a smaller size."""

@@ -65,7 +65,7 @@ def test_dots_of_other_sizes_and_numbers_are_seen(frames, look):
 
 @pytest.mark.parametrize("name", ["kitti_03_stereo/sequences/03", "hololens_000", "euroc_mh01"])
 def test_leaves_lamps_and_rivets_are_no_dots(name):
-    entries = list(DatasetRecording(find_dataset(sequence(name))))[::5]
+    entries = list(DatasetRecording(find_dataset(sequence(name))))[::4]
     assert {dot_size(entry.load().image) for entry in entries} == {0}
 
 
