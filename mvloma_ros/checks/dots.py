@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from mvloma_ros.frame import Grey
 
-# A spot outshines every pixel on a closed ring around it. An edge, a corner or a thin line does not.
+# A spot outshines every pixel on a closed ring around it. An edge or a thin line does not.
 _RADII = np.hypot(*np.mgrid[-3:4, -3:4])
 _RING = ((_RADII > 2.5) & (_RADII < 3.7)).astype(np.uint8)
 _MIN_CONTRAST = 8
