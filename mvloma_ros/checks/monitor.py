@@ -115,13 +115,14 @@ class StreamMonitor:
                 2 * wrong > stars,
             )
         if (unexplained := counts["unexplained"]) > _OCCASIONAL * stars:
-            yield fault(
-                "picture",
-                f"in {unexplained} of {stars} stars the matches agree on poses that the "
-                "picture contradicts, as with a pattern fixed to the camera (projector dots, dirt, "
-                "an overlay, the robot's body) or a large moving object; remove it, or give a mask",
-                2 * unexplained > stars,
+            text = (
+                f"in {unexplained} of {stars} stars the matches agree on poses that the picture "
+                "contradicts, as with a pattern fixed to the camera (projector dots, dirt, an "
+                "overlay, the robot's body) or a large moving object; remove it, or give a mask"
             )
+            if counts["with_depth"]:
+                text += ". Depth that is not synchronised with the images does this too"
+            yield fault("picture", text, 2 * unexplained > stars)
 
     def _check_calibration(self, frame: Frame) -> None:
         if self.calibration is None or frame.camera != self._camera:

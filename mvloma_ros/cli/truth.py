@@ -46,6 +46,8 @@ def open_truth(
         raise InputError(f"{source} is not a bag, so it has no topics; drop --ground-truth-topic")
     if dataset:
         poses = dataset.world_from_body()
+    elif not topic and (source / "groundtruth.txt").is_file():
+        poses = read_pose_table(source / "groundtruth.txt")
     elif is_bag(source) and (topic or arguments.ground_truth):
         poses, tracked = read_pose_topic(open_bag(source), topic)
     else:

@@ -1,6 +1,7 @@
 """JPEG, PNG and other image files -> samples, unless they are too large or not whole."""
 
 import warnings
+from contextlib import suppress
 from io import BytesIO
 from typing import Any
 
@@ -45,8 +46,10 @@ def _inspect(data: bytes, what: str) -> int:
         warnings.simplefilter("ignore")  # about odd metadata, and Pillow's own size limit
         header = Image.open(stream, formats=_FORMATS)
         check_size(*header.size, what)
-        # The base class's method, since the PNG reader's would decode the pixels to look for it.
-        orientation = Image.Image.getexif(header).get(_EXIF_ORIENTATION, 1)
+        orientation = 1
+        with suppress(Exception):  # broken metadata is no reason to lose the picture
+            # The base class's method, since the PNG reader's would decode the pixels first.
+            orientation = Image.Image.getexif(header).get(_EXIF_ORIENTATION, 1)
         if isinstance(header, JpegImageFile):
             _verify_jpeg(data, stream.tell())
         else:

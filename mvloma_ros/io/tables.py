@@ -88,4 +88,6 @@ def read_stamped_rows(path: Path) -> list[Row]:
 
 
 def _is_header(row: Row) -> bool:
-    return not re.match(r"[-+.]?\d", row.fields[0])
+    """A title may hold a number. A row with several is data, though its time be wrong."""
+    numeric = [bool(re.match(r"[-+.]?\d", field)) for field in row.fields]
+    return not numeric[0] and 2 * sum(numeric) <= len(numeric) + 1

@@ -57,7 +57,7 @@ class LoopClosureNode(Node):
             self.create_service(
                 MapFile,
                 f"mvloma/{name}",
-                self._serving(work),
+                self._serving(name, work),
                 callback_group=ReentrantCallbackGroup(),
             )
         self.create_timer(1.0, self._on_timer, clock=STEADY)
@@ -89,17 +89,17 @@ class LoopClosureNode(Node):
 
         return self._mapper.submit(guarded)
 
-    def _serving(self, work: Callable[[Path], str]) -> Callable[[Any, Any], Any]:
+    def _serving(self, name: str, work: Callable[[Path], str]) -> Callable[[Any, Any], Any]:
         async def serve(request: Any, response: Any) -> Any:
             def answer() -> None:
                 try:
                     response.message, response.success = work(_path(request.path)), True
-                except OSError as error:  # the caller may be gone by now
-                    self.get_logger().error(f"The map was not saved: {error}")
+                except (InputError, OSError) as error:  # the caller may be gone by now
+                    self.get_logger().error(f"Cannot {name.replace('_', ' ')}: {error}")
                     raise
 
             running = self._mapper.submit(answer)
-            if work == self._save:
+            if name == "save_map":
                 finish_before_exit(running)
             return await finished(self, running, response)
 

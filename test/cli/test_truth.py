@@ -64,6 +64,15 @@ def test_truth_in_an_unknown_frame_is_suspected(mvloma, shots, tmp_path, caplog)
     assert "If it tracks another frame, give --body-from-camera" in caplog.text
 
 
+def test_a_folder_of_images_is_scored_by_the_file_in_it(mvloma, folder, shots, tmp_path):
+    for name in "camera.yaml", "groundtruth.txt":
+        shutil.copy(folder / name, tmp_path)
+    for frame, _ in shots:
+        cv2.imwrite(str(tmp_path / f"{frame.stamp_ns / 1e9:.3f}.png"), frame.image)
+    mvloma("replay", tmp_path, "--output", tmp_path / "out", *FAST)
+    assert_scored(tmp_path / "out")
+
+
 def write_euroc(folder, shots):
     camera, truth = shots[0][0].camera, folder / "mav0/state_groundtruth_estimate0"
     (images := folder / "mav0/cam0/data").mkdir(parents=True)

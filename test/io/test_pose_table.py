@@ -56,3 +56,11 @@ def test_kittis_file_alone_is_named(tmp_path):
     (tmp_path / "00.txt").write_text("1 0 0 0 0 1 0 0 0 0 1 0\n")
     with pytest.raises(InputError, match="KITTI's poses, which have no times"):
         read_pose_table(tmp_path / "00.txt")
+
+
+def test_a_bad_first_row_is_not_taken_for_a_header(tmp_path):
+    (tmp_path / "truth.csv").write_text(
+        "time,x,y,z,qx,qy,qz,qw\nn/a,0,0,0,0,0,0,1\n2,0,0,0,0,0,0,1"
+    )
+    with pytest.raises(InputError, match="line 2: 'n/a' is not a time"):
+        read_pose_table(tmp_path / "truth.csv")
