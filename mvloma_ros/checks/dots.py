@@ -19,8 +19,9 @@ _MIN_CONTRAST = 8
 # A region is dotted if spots cover this share of it, and bright ones are this many times as common
 # as dark ones. Gravel and noise have both kinds.
 _REGIONS, _MIN_COVER, _BRIGHT_TO_DARK = (8, 6), 0.006, 4
-# Glints on leaves, the nearest thing in real scenes, reach about half of this share of regions.
-_DOTTED_SHARE = 0.3
+# Glints and lamps, the nearest thing in real scenes, reach under two thirds of these shares of the
+# regions. At half size all texture is finer, and more of it passes for spots.
+_DOTTED_SHARE, _DOTTED_SHARE_AT_HALF_SIZE = 0.3, 0.475
 _LARGEST_SIDE = 1400
 """Depth cameras are no larger. An image that is gets searched at a smaller size."""
 
@@ -31,10 +32,9 @@ def dot_size(image: Grey) -> int:
     while max(image.shape) > _LARGEST_SIDE * shrink:
         shrink *= 2
     small = image[::shrink, ::shrink]
-    if _dotted_share(small, smoothness=1) >= _DOTTED_SHARE:
+    if _dotted_share(small) >= _DOTTED_SHARE:
         return 6 * shrink + 1
-    # At half size all texture is finer, so a spot must stand out more clearly.
-    if _dotted_share(cv2.pyrDown(small), smoothness=2) >= _DOTTED_SHARE:
+    if _dotted_share(cv2.pyrDown(small)) >= _DOTTED_SHARE_AT_HALF_SIZE:
         return 10 * shrink + 1
     return 0
 
@@ -45,16 +45,15 @@ def without_dots(image: Grey, size: int) -> Grey:
     return np.asarray(cv2.morphologyEx(image, cv2.MORPH_OPEN, disc), np.uint8)
 
 
-def _dotted_share(image: NDArray[Any], smoothness: int) -> float:
-    """A spot's contrast must be `smoothness` times the spread of its ring."""
+def _dotted_share(image: NDArray[Any]) -> float:
+    """A spot's contrast must exceed the spread of its ring."""
     across, down = _REGIONS
     rows, columns = image.shape[0] // down, image.shape[1] // across
     if min(rows, columns) < len(_RING):
         return 0.0
     image = image[: rows * down, : columns * across]
     brightest, darkest = cv2.dilate(image, _RING), cv2.erode(image, _RING)
-    spread = cv2.addWeighted(brightest, smoothness, darkest, -smoothness, 0)
-    needed = np.maximum(spread, np.uint8(_MIN_CONTRAST))
+    needed = np.maximum(cv2.subtract(brightest, darkest), np.uint8(_MIN_CONTRAST))
 
     def cover(contrast: NDArray[Any]) -> NDArray[np.float64]:
         sums = cv2.integral((contrast > needed).view(np.uint8))[::rows, ::columns]
