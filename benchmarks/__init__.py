@@ -1,5 +1,5 @@
 """Measurements of speed and accuracy, beside peers. Run as `python -m benchmarks.NAME`."""
 
-from mvloma_ros.cores import share_cores
+from mvloma_ros.core.process import tune_process
 
-share_cores()  # as the `mvloma` command does
+tune_process()  # as the `mvloma` command does

@@ -8,7 +8,7 @@ import yaml
 from benchmarks.scoring import Contestant, print_header, print_refined
 from benchmarks.sequences import RealSequence
 from mvloma_ros import StarMatcher
-from mvloma_ros.config import TrainingSettings
+from mvloma_ros.core.settings import TrainingSettings
 from mvloma_ros.training.loop import Trainer
 
 RECIPE = Path(__file__).parents[1] / "config" / "train_ablation.yaml"

@@ -9,7 +9,7 @@ from benchmarks.peer_weights import link_weights
 from benchmarks.scoring import SETTINGS, Contestant, print_header, print_plain, print_refined
 from benchmarks.sequences import RealSequence, benchmark_parser
 from mvloma_ros import StarMatcher
-from mvloma_ros.config import Settings
+from mvloma_ros.core.settings import Settings
 
 PARTS = ("models", "views", "peers", "public", "trust", "ablations", "conversion")
 PUBLIC = ("xfeat-lighterglue", "aliked-lightglue")

@@ -6,7 +6,7 @@ from tempfile import TemporaryDirectory
 import pycolmap
 
 from benchmarks.sequences import RealSequence
-from mvloma_ros.geometry.pose import Pose
+from mvloma_ros.core.pose import Pose
 
 
 def reconstruct(sequence: RealSequence, threads: int) -> list[tuple[int, Pose]]:

@@ -8,9 +8,9 @@ from benchmarks.scoring import SETTINGS, Contestant, print_header, print_plain, 
 from benchmarks.sequences import RealSequence
 from mvloma_ros import StarMatcher
 from mvloma_ros.cli.main import main
-from mvloma_ros.models.catalogue import Model
-from mvloma_ros.models.checkpoint import save_network
-from mvloma_ros.models.network import Network
+from mvloma_ros.networks.catalogue import Model
+from mvloma_ros.networks.checkpoint import save_network
+from mvloma_ros.networks.network import Network
 
 RECIPE = Path(__file__).parents[1] / "config" / "train_xfeat_star.yaml"
 

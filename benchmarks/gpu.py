@@ -17,11 +17,11 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from mvloma_ros import StarMatcher
-from mvloma_ros.models.architecture import Architecture
-from mvloma_ros.models.assignment import AssignmentHead
-from mvloma_ros.models.network import fold_for_inference
-from mvloma_ros.models.runtime import Runtime, choose_runtime
-from mvloma_ros.models.transformer import SelfBlock, StarTransformer, Update
+from mvloma_ros.core.architecture import Architecture
+from mvloma_ros.networks.assignment import AssignmentHead
+from mvloma_ros.networks.network import fold_for_inference
+from mvloma_ros.networks.runtime import Runtime, choose_runtime
+from mvloma_ros.networks.transformer import SelfBlock, StarTransformer, Update
 
 PAPER = Architecture(width=512, layers=9, heads=8, head_width=64)
 

@@ -18,10 +18,10 @@ from rosbags.typesys import Stores, get_typestore
 from benchmarks.sequences import RealSequence
 from mvloma_ros import StarMatcher
 from mvloma_ros.cli.main import main
-from mvloma_ros.config import Settings, TrainingSettings
-from mvloma_ros.frame import Frame
+from mvloma_ros.core.frame import Frame
+from mvloma_ros.core.settings import Settings, TrainingSettings
 from mvloma_ros.frontend.motion import MotionGauge
-from mvloma_ros.io.images import IMAGE_TYPES, INFO_TYPES
+from mvloma_ros.io.images.decoding import IMAGE_TYPES, INFO_TYPES
 from mvloma_ros.training.loop import Trainer
 
 _FRAMES = 30

@@ -3,7 +3,7 @@
 import os
 import sys
 
-from mvloma_ros.models.catalogue import Model
+from mvloma_ros.networks.catalogue import Model
 
 
 def isolated(*words: object) -> list[str]:

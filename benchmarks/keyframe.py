@@ -16,11 +16,11 @@ import numpy as np
 import torch
 
 from benchmarks.sequences import RealSequence
-from mvloma_ros.config import Settings
+from mvloma_ros.core.settings import Settings
 from mvloma_ros.frontend.solver import StarSolver
 from mvloma_ros.geometry import ransac
 from mvloma_ros.geometry.observations import Observations
-from mvloma_ros.models.runtime import choose_runtime
+from mvloma_ros.networks.runtime import choose_runtime
 
 Timer = Callable[[RealSequence, list[int]], list[float]]
 _STARS = 8

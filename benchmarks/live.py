@@ -12,11 +12,11 @@ import numpy as np
 from benchmarks.isolation import fetch_weights, isolated
 from benchmarks.memory import mebibytes
 from benchmarks.sequences import RealSequence
-from mvloma_ros.config import Settings
-from mvloma_ros.frame import Frame
+from mvloma_ros.core.frame import Frame
+from mvloma_ros.core.settings import Settings
 from mvloma_ros.frontend.pipeline import FrontEnd
 from mvloma_ros.frontend.solver import StarSolver
-from mvloma_ros.io.images import stamp_ns
+from mvloma_ros.io.images.decoding import stamp_ns
 
 _RATE = 30
 _SECONDS = 12

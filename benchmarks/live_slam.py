@@ -14,8 +14,8 @@ from nav_msgs.msg import Path as PathMessage
 
 from benchmarks.sequences import RealSequence
 from mvloma_ros.evaluation.trajectories import aligned
-from mvloma_ros.io.images import stamp_ns
-from mvloma_ros.io.trajectory import read_trajectory
+from mvloma_ros.io.images.decoding import stamp_ns
+from mvloma_ros.io.recordings.trajectory import read_trajectory
 from mvloma_ros.ros.convert import camera_messages, pose_of_message
 from mvloma_ros.ros.player import Player, running_node
 

@@ -11,7 +11,7 @@ from kornia.feature import ALIKED, LightGlue, XFeat
 from torch import Tensor
 
 from benchmarks.peer_weights import weights_files
-from mvloma_ros.matches import Matches
+from mvloma_ros.core.matches import Matches
 
 NAMES = ("XFeat+LighterGlue", "ALIKED+LightGlue")
 KEYPOINTS = 1024

@@ -9,8 +9,8 @@ import numpy as np
 
 from benchmarks.memory import mebibytes
 from benchmarks.sequences import RealSequence
-from mvloma_ros.config import Settings
-from mvloma_ros.frame import Frame
+from mvloma_ros.core.frame import Frame
+from mvloma_ros.core.settings import Settings
 from mvloma_ros.frontend.solver import StarSolver
 
 VGA, HD, UHD = (640, 480), (1280, 960), (3840, 2160)

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from benchmarks.sequences import RealSequence
-from mvloma_ros.config import PoseSettings
+from mvloma_ros.core.pose import Pose
+from mvloma_ros.core.settings import PoseSettings
 from mvloma_ros.evaluation.metrics import NO_POSE, THRESHOLDS, WRONG_DEGREES, pose_auc
 from mvloma_ros.geometry import ransac
 from mvloma_ros.geometry.observations import Observations
-from mvloma_ros.geometry.pose import Pose
 from mvloma_ros.geometry.star import estimate_star
 
 SETTINGS = PoseSettings()

@@ -6,12 +6,12 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from mvloma_ros.geometry.pose import Pose
-from mvloma_ros.io.calibration import read_camera
-from mvloma_ros.io.dataset import DatasetRecording
-from mvloma_ros.io.layouts.tum import Tum
-from mvloma_ros.io.stars_file import read_stars
-from mvloma_ros.io.trajectory import read_trajectory
+from mvloma_ros.core.pose import Pose
+from mvloma_ros.io.calibration.cameras import read_camera
+from mvloma_ros.io.recordings.dataset import DatasetRecording
+from mvloma_ros.io.recordings.layouts.tum import Tum
+from mvloma_ros.io.recordings.stars_file import read_stars
+from mvloma_ros.io.recordings.trajectory import read_trajectory
 
 
 def benchmark_parser(description: str | None) -> argparse.ArgumentParser:

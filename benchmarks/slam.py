@@ -17,20 +17,20 @@ from benchmarks.isolation import fetch_weights, isolated
 from benchmarks.sequences import RealSequence
 from benchmarks.worlds import corridor, ring
 from mvloma_ros.backend.loop_closer import LoopCloser
-from mvloma_ros.config import ReplaySettings
+from mvloma_ros.core.frame import Frame
+from mvloma_ros.core.map import Link, Map
+from mvloma_ros.core.pose import Pose
+from mvloma_ros.core.settings import ReplaySettings
 from mvloma_ros.evaluation.slam import Slam
 from mvloma_ros.evaluation.trajectories import Outcome, StampedPoses, aligned
-from mvloma_ros.frame import Frame
 from mvloma_ros.frontend.pipeline import FrontEnd
 from mvloma_ros.frontend.recall import Recall
 from mvloma_ros.frontend.solver import StarSolver
-from mvloma_ros.geometry.pose import Pose
-from mvloma_ros.io.dataset import DatasetRecording
-from mvloma_ros.io.export import write_colmap
-from mvloma_ros.io.layouts.tum import Tum
-from mvloma_ros.io.map_file import read_map, write_map
-from mvloma_ros.io.trajectory import Trajectory, read_trajectory
-from mvloma_ros.map import Link, Map
+from mvloma_ros.io.maps.export import write_colmap
+from mvloma_ros.io.maps.map_file import read_map, write_map
+from mvloma_ros.io.recordings.dataset import DatasetRecording
+from mvloma_ros.io.recordings.layouts.tum import Tum
+from mvloma_ros.io.recordings.trajectory import Trajectory, read_trajectory
 
 SEQUENCES = ("tum_fr1_desk", "euroc_mh01", "kitti_04", "hololens_000")
 OTHERS = ("tum_fr1_xyz", "tum_fr1_rpy", "strecha_castle_p19", "strecha_fountain_p11")

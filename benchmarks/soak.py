@@ -15,8 +15,8 @@ import numpy as np
 from benchmarks.isolation import fetch_weights, isolated
 from benchmarks.memory import mebibytes
 from benchmarks.sequences import RealSequence
-from mvloma_ros.frame import Frame
-from mvloma_ros.io.images import stamp_ns
+from mvloma_ros.core.frame import Frame
+from mvloma_ros.io.images.decoding import stamp_ns
 
 _RATE = 30
 _ROUND = 60 * _RATE

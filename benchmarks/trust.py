@@ -11,17 +11,17 @@ from scipy.spatial.transform import Rotation
 from scipy.stats import chi2
 
 from benchmarks.sequences import RealSequence
-from mvloma_ros.config import Settings
+from mvloma_ros.core.camera import Camera
+from mvloma_ros.core.estimate import Estimate, Scale, Status
+from mvloma_ros.core.frame import Frame
+from mvloma_ros.core.pose import Pose
+from mvloma_ros.core.settings import Settings
 from mvloma_ros.evaluation.metrics import WRONG_DEGREES
-from mvloma_ros.frame import Frame
 from mvloma_ros.frontend.pipeline import FrontEnd
 from mvloma_ros.frontend.solver import StarSolver
-from mvloma_ros.geometry.camera import Camera
-from mvloma_ros.geometry.estimate import Estimate, Scale, Status
-from mvloma_ros.geometry.pose import Pose
-from mvloma_ros.training.renderer import Renderer
+from mvloma_ros.simulation.renderer import Renderer
+from mvloma_ros.simulation.textures import make_tiles
 from mvloma_ros.training.stars import StarPlans
-from mvloma_ros.training.textures import make_tiles
 
 JudgedStar = list[tuple[Estimate, Pose]]
 PLACES = ("euroc_mh01", "hololens_000", "kitti_04", "strecha_castle_p19", "tum_fr1_desk")

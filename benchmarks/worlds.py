@@ -6,12 +6,12 @@ import numpy as np
 import torch
 from scipy.spatial.transform import Rotation
 
-from mvloma_ros.frame import Frame
-from mvloma_ros.geometry.pose import Array, Pose
-from mvloma_ros.io.trajectory import Trajectory
-from mvloma_ros.training.flight import pose_of, rendered_frame, stamp_of
-from mvloma_ros.training.renderer import Renderer
-from mvloma_ros.training.scenes import (
+from mvloma_ros.core.frame import Frame
+from mvloma_ros.core.pose import Array, Pose
+from mvloma_ros.io.recordings.trajectory import Trajectory
+from mvloma_ros.simulation.flight import pose_of, rendered_frame, stamp_of
+from mvloma_ros.simulation.renderer import Renderer
+from mvloma_ros.simulation.scenes import (
     BOXES,
     FACES,
     MATERIAL_FIELDS,
@@ -20,7 +20,7 @@ from mvloma_ros.training.scenes import (
     Viewpoint,
     look_at,
 )
-from mvloma_ros.training.textures import make_tiles
+from mvloma_ros.simulation.textures import make_tiles
 
 _TILES = 256
 _FOCAL = 0.75

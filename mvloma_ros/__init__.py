@@ -2,20 +2,19 @@
 
 from typing import TYPE_CHECKING, Any
 
-if TYPE_CHECKING:
-    from mvloma_ros.models.star_matcher import StarMatcher
+from mvloma_ros.core.process import tune_process
 
-__all__ = ["StarMatcher"]
+if TYPE_CHECKING:
+    from mvloma_ros.matching.star_matcher import StarMatcher
+
+__all__ = ["StarMatcher", "tune_process"]
 __version__ = "0.4.0"
 
 
 def __getattr__(name: str) -> Any:
     # Importing torch takes a second, which `mvloma --help` should not pay.
     if name == "StarMatcher":
-        from mvloma_ros.cores import share_cores
-
-        share_cores()
-        from mvloma_ros.models.star_matcher import StarMatcher
+        from mvloma_ros.matching.star_matcher import StarMatcher
 
         return StarMatcher
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -13,12 +13,12 @@ from benchmarks.isolation import isolated
 from benchmarks.peer_weights import link_weights
 from benchmarks.worlds import corridor
 from mvloma_ros.cli.main import main
-from mvloma_ros.config import Settings
+from mvloma_ros.core.settings import Settings
 from mvloma_ros.frontend.solver import StarSolver
-from mvloma_ros.io.dataset import DatasetRecording
-from mvloma_ros.io.layouts.tum import Tum
-from mvloma_ros.io.trajectory import read_trajectory
-from mvloma_ros.training.flight import Flight, pose_of
+from mvloma_ros.io.recordings.dataset import DatasetRecording
+from mvloma_ros.io.recordings.layouts.tum import Tum
+from mvloma_ros.io.recordings.trajectory import read_trajectory
+from mvloma_ros.simulation.flight import Flight, pose_of
 
 settings.register_profile("quick", derandomize=True, max_examples=40, deadline=None, database=None)
 settings.load_profile("quick")

@@ -17,10 +17,10 @@ from scipy.spatial.transform import Rotation
 
 from mvloma_ros.cli.flags import Parser
 from mvloma_ros.cli.inputs import add_recording_flags, open_recording
-from mvloma_ros.errors import FrameError
-from mvloma_ros.geometry.pose import Pose
-from mvloma_ros.io.messages import header_message, time_message, transform_message
-from mvloma_ros.models.catalogue import Model
+from mvloma_ros.core.errors import FrameError
+from mvloma_ros.core.pose import Pose
+from mvloma_ros.io.messages.edges import header_message, time_message, transform_message
+from mvloma_ros.networks.catalogue import Model
 
 DATA = Path(__file__).parents[2] / "shared" / "data"
 STORE = get_typestore(Stores.ROS2_JAZZY)

@@ -6,12 +6,12 @@ import cv2
 import numpy as np
 from support import pose
 
+from mvloma_ros.core.camera import Camera
+from mvloma_ros.core.estimate import UNKNOWN_VARIANCE, Estimate, Scale, Status
+from mvloma_ros.core.pose import Pose
+from mvloma_ros.core.published import Key, PublishedEdge, PublishedKeyframe, PublishedStar, Snapshot
 from mvloma_ros.evaluation.trajectories import aligned
-from mvloma_ros.geometry.camera import Camera
-from mvloma_ros.geometry.estimate import UNKNOWN_VARIANCE, Estimate, Scale, Status
-from mvloma_ros.geometry.pose import Pose
-from mvloma_ros.io.trajectory import Trajectory
-from mvloma_ros.published import Key, PublishedEdge, PublishedKeyframe, PublishedStar, Snapshot
+from mvloma_ros.io.recordings.trajectory import Trajectory
 
 CAMERA = Camera(640, 480, 400, 400, 319.5, 239.5)
 JPEG = cv2.imencode(".jpg", np.full((480, 640), 99, np.uint8))[1]

@@ -7,8 +7,8 @@ from support import sequence
 
 from mvloma_ros import StarMatcher
 from mvloma_ros.evaluation.metrics import score
-from mvloma_ros.io.results import read_edges
-from mvloma_ros.io.trajectory import read_trajectory
+from mvloma_ros.io.messages.edge_lines import read_edges
+from mvloma_ros.io.recordings.trajectory import read_trajectory
 
 SEQUENCES = (
     *("euroc_mh01", "hololens_000", "kitti_04"),

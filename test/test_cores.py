@@ -8,12 +8,12 @@ import pytest
 import torch
 
 from mvloma_ros import StarMatcher
-from mvloma_ros.cores import usable_cores
-from mvloma_ros.errors import InputError
+from mvloma_ros.core.errors import InputError
+from mvloma_ros.core.process import usable_cores
 
 ENTRIES = {
     "command": "from mvloma_ros.cli.main import main; main(['settings']); import torch",
-    "library": "from mvloma_ros import StarMatcher",
+    "library": "import mvloma_ros; mvloma_ros.tune_process(); mvloma_ros.StarMatcher",
 }
 
 
@@ -29,6 +29,15 @@ def test_openmp_is_loaded_with_threads_that_soon_sleep(entry):
     )
     assert "GOMP_SPINCOUNT = '500'" in result.stderr
     assert "GOMP_SPINCOUNT = '300000'" not in result.stderr
+
+
+def test_a_matcher_leaves_the_environment_alone():
+    script = (
+        "import os; before = dict(os.environ); from mvloma_ros import StarMatcher; "
+        "StarMatcher('mvloma-xs'); print(*os.environ.keys() - before.keys())"
+    )
+    added = subprocess.check_output([sys.executable, "-c", script], env={}, text=True)
+    assert not [name for name in added.split() if "OMP_" in name or "CACHE_CAPACITY" in name]
 
 
 @pytest.mark.parametrize(

@@ -8,9 +8,9 @@ from scipy.sparse.csgraph import dijkstra
 
 from mvloma_ros.backend.graph import PoseGraph
 from mvloma_ros.backend.links import doubt
-from mvloma_ros.geometry.pose import Array, Pose, cross_matrices
-from mvloma_ros.map import Link, Node
-from mvloma_ros.published import Key
+from mvloma_ros.core.map import Link, Node
+from mvloma_ros.core.pose import Array, Pose, cross_matrices
+from mvloma_ros.core.published import Key
 
 # Real cameras err more than their edges' covariances say.
 _INFLATION = 4.0

@@ -7,9 +7,9 @@ from itertools import count, islice
 
 from mvloma_ros.backend.links import doubt
 from mvloma_ros.backend.optimiser import Constraint, optimised
-from mvloma_ros.geometry.pose import BODY_FROM_OPTICAL, Pose
-from mvloma_ros.map import Link, Node
-from mvloma_ros.published import Key, PublishedStar
+from mvloma_ros.core.map import Link, Node
+from mvloma_ros.core.pose import BODY_FROM_OPTICAL, Pose
+from mvloma_ros.core.published import Key, PublishedStar
 
 _WINDOW = 10
 """How many of the newest keyframes each star moves."""

@@ -4,10 +4,10 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from mvloma_ros.geometry.estimate import Scale, Status
-from mvloma_ros.geometry.pose import Array
-from mvloma_ros.map import Link
-from mvloma_ros.published import Key, PublishedEdge, PublishedKeyframe, PublishedStar
+from mvloma_ros.core.estimate import Scale, Status
+from mvloma_ros.core.map import Link
+from mvloma_ros.core.pose import Array
+from mvloma_ros.core.published import Key, PublishedEdge, PublishedKeyframe, PublishedStar
 
 # An ambiguous edge counts if it has this many inliers, but its covariance does not cover its rival.
 _AMBIGUOUS_INLIERS = 50

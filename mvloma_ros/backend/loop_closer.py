@@ -14,11 +14,11 @@ from mvloma_ros.backend.graph import PoseGraph
 from mvloma_ros.backend.links import doubt, links_of
 from mvloma_ros.backend.places import Places, similarity, size_of
 from mvloma_ros.backend.verification import judge_loops
-from mvloma_ros.config import MapSettings
-from mvloma_ros.errors import InputError
-from mvloma_ros.geometry.estimate import Scale, Status
-from mvloma_ros.map import Link, Map, Sightings
-from mvloma_ros.published import Key, PublishedKeyframe, PublishedStar, Snapshot
+from mvloma_ros.core.errors import InputError
+from mvloma_ros.core.estimate import Scale, Status
+from mvloma_ros.core.map import Link, Map, Sightings
+from mvloma_ros.core.published import Key, PublishedKeyframe, PublishedStar, Snapshot
+from mvloma_ros.core.settings import MapSettings
 
 logger = logging.getLogger(__name__)
 

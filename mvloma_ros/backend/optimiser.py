@@ -7,9 +7,9 @@ from typing import Any
 import gtsam
 import numpy as np
 
-from mvloma_ros.geometry.pose import Pose
-from mvloma_ros.map import Link, Node
-from mvloma_ros.published import Key
+from mvloma_ros.core.map import Link, Node
+from mvloma_ros.core.pose import Pose
+from mvloma_ros.core.published import Key
 
 _KNEE = 3.0
 """The error, in sigmas, at which a link's weight is halved."""

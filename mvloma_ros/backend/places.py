@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 
-from mvloma_ros.published import Key, Snapshot
+from mvloma_ros.core.published import Key, Snapshot
 
 
 def size_of(snapshot: Snapshot) -> int:

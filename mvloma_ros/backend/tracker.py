@@ -8,11 +8,11 @@ import numpy as np
 from mvloma_ros.backend.drift import Drift
 from mvloma_ros.backend.graph import PoseGraph
 from mvloma_ros.backend.links import links_of
-from mvloma_ros.geometry.camera import Camera
-from mvloma_ros.geometry.estimate import UNKNOWN_VARIANCE
-from mvloma_ros.geometry.pose import Array, Pose
-from mvloma_ros.map import Link, Node
-from mvloma_ros.published import Key, PublishedKeyframe, PublishedStar
+from mvloma_ros.core.camera import Camera
+from mvloma_ros.core.estimate import UNKNOWN_VARIANCE
+from mvloma_ros.core.map import Link, Node
+from mvloma_ros.core.pose import Array, Pose
+from mvloma_ros.core.published import Key, PublishedKeyframe, PublishedStar
 
 _REMEMBERED = 128
 """Keyframes: twice the matcher's largest window."""

@@ -7,9 +7,9 @@ import numpy as np
 
 from mvloma_ros.backend.drift import Drift, Routes
 from mvloma_ros.backend.graph import PoseGraph, predicted
-from mvloma_ros.geometry.pose import Pose
-from mvloma_ros.map import Link
-from mvloma_ros.published import Key
+from mvloma_ros.core.map import Link
+from mvloma_ros.core.pose import Pose
+from mvloma_ros.core.published import Key
 
 _GATE = 36.0
 """In sigmas squared, on six axes."""

@@ -3,7 +3,7 @@
 import numpy as np
 
 from mvloma_ros.checks.findings import Finding, fault, ok, problem, warning
-from mvloma_ros.geometry.camera import Camera
+from mvloma_ros.core.camera import Camera
 
 GIVE_A_FILE = "a calibration file can stand in: camera_file:= for the node, --camera elsewhere"
 _AGAIN = "calibrate at the size in use, with the camera_calibration package"

@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from mvloma_ros.frame import Grey
+from mvloma_ros.core.frame import Grey
 
 # A spot outshines every pixel on a closed ring around it. An edge or a thin line does not.
 _RADII = np.hypot(*np.mgrid[-3:4, -3:4])

@@ -10,11 +10,11 @@ from mvloma_ros.checks.calibration import check_calibration
 from mvloma_ros.checks.dots import dot_size, without_dots
 from mvloma_ros.checks.findings import Finding, Level, fault, warning
 from mvloma_ros.checks.stamps import STAMP_IT, check_stamps
-from mvloma_ros.config import Settings
-from mvloma_ros.errors import Drop, FrameError, MissingInput
-from mvloma_ros.frame import Depth, Frame
-from mvloma_ros.geometry.camera import Camera
-from mvloma_ros.star import Star
+from mvloma_ros.core.camera import Camera
+from mvloma_ros.core.errors import Drop, FrameError, MissingInput
+from mvloma_ros.core.frame import Depth, Frame
+from mvloma_ros.core.settings import Settings
+from mvloma_ros.core.star import Star
 
 _FEW_STAMPS, _STAMPS_KEPT = 5, 200
 _DARK, _BRIGHT = 25, 250

@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 
 from mvloma_ros.checks.findings import Finding, fault, ok, warning
-from mvloma_ros.geometry.pose import Array
+from mvloma_ros.core.pose import Array
 
 _MANY = 0.25
 _SLOW_HZ = 4.5

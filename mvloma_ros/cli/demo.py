@@ -10,19 +10,19 @@ import numpy as np
 from tqdm import tqdm
 
 from mvloma_ros.cli.flags import Parser, check_free, needing_ros, read_settings
-from mvloma_ros.config import Settings
-from mvloma_ros.errors import InputError
+from mvloma_ros.core.errors import InputError
+from mvloma_ros.core.frame import Grey
+from mvloma_ros.core.pose import Pose
+from mvloma_ros.core.settings import Settings
+from mvloma_ros.core.star import StageTimes
 from mvloma_ros.evaluation.metrics import NO_POSE, edge_error, score
-from mvloma_ros.evaluation.pictures import Spoke, StarPicture
 from mvloma_ros.evaluation.report import FILES, write_report
 from mvloma_ros.evaluation.results_log import ResultsLog
-from mvloma_ros.frame import Grey
-from mvloma_ros.geometry.pose import Pose
-from mvloma_ros.io.images import stamp_ns
-from mvloma_ros.io.messages import edge_record
-from mvloma_ros.io.results import EdgeRecord
-from mvloma_ros.io.trajectory import Trajectory
-from mvloma_ros.star import StageTimes
+from mvloma_ros.frontend.star_picture import Spoke, StarPicture
+from mvloma_ros.io.images.decoding import stamp_ns
+from mvloma_ros.io.messages.edge_lines import EdgeRecord
+from mvloma_ros.io.messages.edges import edge_record
+from mvloma_ros.io.recordings.trajectory import Trajectory
 
 _SCENE = 15
 _FRAMES = 24
@@ -38,7 +38,7 @@ def main(words: Sequence[str]) -> None:
     check_free(arguments, *(folder / name for name in ("edges.jsonl", *FILES)))
     with needing_ros():
         from mvloma_ros.ros.player import running_node
-    from mvloma_ros.training.flight import Flight, pose_of, stamp_of
+    from mvloma_ros.simulation.flight import Flight, pose_of, stamp_of
 
     flight = Flight(_SCENE)
     path = flight.path(_FRAMES)

@@ -7,8 +7,8 @@ from functools import partial
 from pathlib import Path, PurePosixPath
 
 from mvloma_ros.checks.findings import Finding, Level, problem, refusal
+from mvloma_ros.core.errors import InputError
 from mvloma_ros.doctor.install import check_libraries, check_ros
-from mvloma_ros.errors import InputError
 
 _MAX_SECONDS = 600
 
@@ -42,7 +42,7 @@ def _stopped(error: ImportError) -> Finding:
 def _parse(words: Sequence[str]) -> argparse.Namespace:
     from mvloma_ros.cli.flags import Parser, read_settings
     from mvloma_ros.cli.inputs import add_recording_flags
-    from mvloma_ros.config import Settings
+    from mvloma_ros.core.settings import Settings
 
     parser = Parser("doctor")
     source = parser.add_mutually_exclusive_group()
@@ -71,7 +71,7 @@ def _check_all(arguments: argparse.Namespace) -> Iterator[Finding]:
     from mvloma_ros.doctor.model import check_model
 
     # The device has a line of its own.
-    logger = logging.getLogger("mvloma_ros.models.star_matcher")
+    logger = logging.getLogger("mvloma_ros.matching.star_matcher")
     level = logger.level
     logger.setLevel(logging.WARNING)
     try:
@@ -89,10 +89,10 @@ def _check_all(arguments: argparse.Namespace) -> Iterator[Finding]:
 
 def _check_topics(arguments: argparse.Namespace) -> Iterator[Finding]:
     from mvloma_ros.cli.flags import read_settings
-    from mvloma_ros.config import NodeSettings
+    from mvloma_ros.core.settings import NodeSettings
     from mvloma_ros.doctor.topics import check_live
-    from mvloma_ros.io.assembly import FrameAssembler
-    from mvloma_ros.io.calibration import is_rectified, read_camera
+    from mvloma_ros.io.calibration.cameras import is_rectified, read_camera
+    from mvloma_ros.io.recordings.assembly import FrameAssembler
     from mvloma_ros.ros.probe import listen
 
     node = read_settings(NodeSettings, arguments)

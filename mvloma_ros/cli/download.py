@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from mvloma_ros.cli.flags import Parser
-from mvloma_ros.files import replacing
+from mvloma_ros.core.files import replacing
 
 
 def main(words: Sequence[str]) -> None:
@@ -14,8 +14,8 @@ def main(words: Sequence[str]) -> None:
     parser.add_argument("--output", type=Path, help="also copy them here, for weights_folder")
     arguments = parser.parse_args(words)
 
-    from mvloma_ros.models.backbones.kinds import KINDS
-    from mvloma_ros.models.catalogue import Model
+    from mvloma_ros.networks.backbones.kinds import KINDS
+    from mvloma_ros.networks.catalogue import Model
 
     files = [
         file

@@ -7,14 +7,14 @@ from pathlib import Path
 from mvloma_ros.cli.flags import Parser, check_free
 from mvloma_ros.cli.inputs import add_recording_flags, open_recording
 from mvloma_ros.cli.truth import add_truth_flags, open_truth
-from mvloma_ros.errors import InputError
+from mvloma_ros.core.errors import InputError
 from mvloma_ros.evaluation.metrics import likeliest, score
 from mvloma_ros.evaluation.report import FILES, write_report
 from mvloma_ros.evaluation.results_log import ResultsLog
-from mvloma_ros.io.bag import Bag, is_bag
-from mvloma_ros.io.edge_bag import read_edge_bag, typestore
-from mvloma_ros.io.results import read_edges
-from mvloma_ros.io.stars_file import edge_stamps, read_stars
+from mvloma_ros.io.messages.edge_bag import read_edge_bag, typestore
+from mvloma_ros.io.messages.edge_lines import read_edges
+from mvloma_ros.io.recordings.bag import Bag, is_bag
+from mvloma_ros.io.recordings.stars_file import edge_stamps, read_stars
 
 
 def _parser() -> Parser:

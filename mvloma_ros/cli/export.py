@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from mvloma_ros.cli.flags import Parser, check_free
-from mvloma_ros.io.export import trajectory_files, write_colmap, write_trajectories
-from mvloma_ros.io.map_file import read_map
+from mvloma_ros.io.maps.export import trajectory_files, write_colmap, write_trajectories
+from mvloma_ros.io.maps.map_file import read_map
 
 
 def main(words: Sequence[str]) -> None:

@@ -10,9 +10,9 @@ from typing import Any, NoReturn
 from pydantic import TypeAdapter
 
 from mvloma_ros.cli.main import COMMANDS
-from mvloma_ros.config import AllSettings, AnySchema, Schema, Settings, parse_settings
-from mvloma_ros.errors import InputError
-from mvloma_ros.files import check_writable
+from mvloma_ros.core.errors import InputError
+from mvloma_ros.core.files import check_writable
+from mvloma_ros.core.settings import AllSettings, AnySchema, Schema, Settings, parse_settings
 from mvloma_ros.io.tables import read_yaml
 
 _PREFIX = "setting:"

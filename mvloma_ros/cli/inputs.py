@@ -6,16 +6,16 @@ from contextlib import suppress
 from pathlib import Path
 
 from mvloma_ros.cli.flags import Parser
-from mvloma_ros.config import Settings
-from mvloma_ros.errors import InputError
-from mvloma_ros.io.bag import Bag, is_bag
-from mvloma_ros.io.bag_recording import BagRecording
-from mvloma_ros.io.calibration import is_rectified, read_camera, read_folder_camera
-from mvloma_ros.io.dataset import DatasetRecording
-from mvloma_ros.io.image_folder import ImageFolder, list_images
-from mvloma_ros.io.layouts import find_dataset
-from mvloma_ros.io.recording import DEFAULT_FPS, Recording
-from mvloma_ros.io.video import Video, is_video
+from mvloma_ros.core.errors import InputError
+from mvloma_ros.core.settings import Settings
+from mvloma_ros.io.calibration.cameras import is_rectified, read_camera, read_folder_camera
+from mvloma_ros.io.recordings.bag import Bag, is_bag
+from mvloma_ros.io.recordings.bag_recording import BagRecording
+from mvloma_ros.io.recordings.dataset import DatasetRecording
+from mvloma_ros.io.recordings.image_folder import ImageFolder, list_images
+from mvloma_ros.io.recordings.layouts import find_dataset
+from mvloma_ros.io.recordings.recording import DEFAULT_FPS, Recording
+from mvloma_ros.io.recordings.video import Video, is_video
 
 
 def add_recording_flags(parser: Parser) -> None:

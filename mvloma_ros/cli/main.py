@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from importlib import import_module
 
 from mvloma_ros import __version__
-from mvloma_ros.cores import share_cores
-from mvloma_ros.errors import InputError
+from mvloma_ros.core.errors import InputError
+from mvloma_ros.core.process import tune_process
 
 COMMANDS = {
     "demo": "send a rendered sequence through the real node, and score its edges",
@@ -38,7 +38,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return 0
     logging.basicConfig(format="%(message)s")
     logging.getLogger("mvloma_ros").setLevel(logging.INFO)
-    share_cores()
+    tune_process()
     # As Ctrl-C, so that scratch files are cleaned up. The nodes set their own handler.
     before = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:

@@ -12,15 +12,15 @@ from mvloma_ros.checks.findings import log_findings
 from mvloma_ros.checks.monitor import StreamMonitor
 from mvloma_ros.cli.flags import Parser, check_free, read_settings
 from mvloma_ros.cli.inputs import add_recording_flags, open_recording
-from mvloma_ros.config import Settings
-from mvloma_ros.errors import InputError
-from mvloma_ros.files import replacing
-from mvloma_ros.frame import Frame
-from mvloma_ros.io.calibration import is_rectified, read_camera
-from mvloma_ros.io.decoder import FrameDecoder
-from mvloma_ros.io.images import read_image
-from mvloma_ros.io.results import edge_lines
-from mvloma_ros.io.stars_file import read_stars
+from mvloma_ros.core.errors import InputError
+from mvloma_ros.core.files import replacing
+from mvloma_ros.core.frame import Frame
+from mvloma_ros.core.settings import Settings
+from mvloma_ros.io.calibration.cameras import is_rectified, read_camera
+from mvloma_ros.io.images.decoding import read_image
+from mvloma_ros.io.messages.edge_lines import edge_lines
+from mvloma_ros.io.recordings.decoder import FrameDecoder
+from mvloma_ros.io.recordings.stars_file import read_stars
 
 
 def _parser() -> Parser:

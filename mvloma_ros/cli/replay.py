@@ -16,21 +16,21 @@ from mvloma_ros.cli.flags import Parser, check_free, read_settings
 from mvloma_ros.cli.inputs import add_recording_flags, open_recording
 from mvloma_ros.cli.interrupts import DeferredInterrupt
 from mvloma_ros.cli.truth import add_truth_flags, open_truth
-from mvloma_ros.config import ReplaySettings
-from mvloma_ros.errors import InputError
+from mvloma_ros.core.errors import InputError
+from mvloma_ros.core.estimate import Status
+from mvloma_ros.core.files import appending, check_writable
+from mvloma_ros.core.settings import ReplaySettings
+from mvloma_ros.core.star import Star
 from mvloma_ros.evaluation.metrics import likeliest, score
-from mvloma_ros.evaluation.pictures import StarPicture
 from mvloma_ros.evaluation.report import FILES, write_report, write_summary
 from mvloma_ros.evaluation.results_log import ResultsLog
-from mvloma_ros.files import appending, check_writable
-from mvloma_ros.geometry.estimate import Status
-from mvloma_ros.io.bag import Bag
-from mvloma_ros.io.edge_bag import edge_bag_writer
-from mvloma_ros.io.export import trajectory_files, write_trajectories
-from mvloma_ros.io.map_file import check_replaceable, read_map, write_map
-from mvloma_ros.io.recording import readable_frames
-from mvloma_ros.io.results import EdgeRecord, edge_lines
-from mvloma_ros.star import Star
+from mvloma_ros.frontend.star_picture import StarPicture
+from mvloma_ros.io.maps.export import trajectory_files, write_trajectories
+from mvloma_ros.io.maps.map_file import check_replaceable, read_map, write_map
+from mvloma_ros.io.messages.edge_bag import edge_bag_writer
+from mvloma_ros.io.messages.edge_lines import EdgeRecord, edge_lines
+from mvloma_ros.io.recordings.bag import Bag
+from mvloma_ros.io.recordings.recording import readable_frames
 
 if TYPE_CHECKING:
     from mvloma_ros.evaluation.slam import Slam

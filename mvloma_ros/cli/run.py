@@ -8,7 +8,7 @@ import time
 from collections.abc import Sequence
 
 from mvloma_ros.cli.flags import Parser, needing_ros
-from mvloma_ros.errors import InputError
+from mvloma_ros.core.errors import InputError
 
 NODES = ("star_matcher", "tracker", "loop_closure")
 
@@ -24,8 +24,8 @@ def main(words: Sequence[str]) -> None:
     arguments = parser.parse_args(words)
     ros_arguments = ["--ros-args", *arguments.ros_args]
     # The node says this itself, in the ROS log.
-    for module in "star_matcher", "runtime":
-        logging.getLogger(f"mvloma_ros.models.{module}").setLevel(logging.ERROR)
+    for module in "matching.star_matcher", "networks.runtime":
+        logging.getLogger(f"mvloma_ros.{module}").setLevel(logging.ERROR)
     if arguments.slam:
         _run_all(ros_arguments)
         return

@@ -5,12 +5,12 @@ import textwrap
 from collections.abc import Iterator, Sequence
 
 from mvloma_ros.cli.flags import Parser
-from mvloma_ros.config import TUNABLE, AllSettings, NodeSettings, TrackerSettings
+from mvloma_ros.core.settings import TUNABLE, AllSettings, NodeSettings, TrackerSettings
 
 _BOUNDS = {"minimum": ">=", "exclusiveMinimum": ">", "maximum": "<=", "exclusiveMaximum": "<"}
 _PREFACE = """# Settings
 
-<!-- Written by `mvloma settings --markdown`. Change mvloma_ros/config.py instead. -->
+<!-- Written by `mvloma settings --markdown`. Change mvloma_ros/core/settings.py instead. -->
 
 Each setting is a ROS parameter. The nodes share one file: copy
 [config/star_matcher.yaml](../config/star_matcher.yaml) and launch with `params_file:=`. `mvloma

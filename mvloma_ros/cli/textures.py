@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from mvloma_ros.cli.flags import Parser
-from mvloma_ros.errors import InputError
-from mvloma_ros.training.photographs import collect_photographs
+from mvloma_ros.core.errors import InputError
+from mvloma_ros.simulation.photographs import collect_photographs
 
 
 def main(words: Sequence[str]) -> None:

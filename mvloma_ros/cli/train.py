@@ -6,8 +6,8 @@ from pathlib import Path
 
 from mvloma_ros.cli.flags import Parser, given_settings
 from mvloma_ros.cli.inputs import add_recording_flags, open_recording
-from mvloma_ros.config import TrainingSettings, parse_settings
-from mvloma_ros.errors import InputError
+from mvloma_ros.core.errors import InputError
+from mvloma_ros.core.settings import TrainingSettings, parse_settings
 
 
 def main(words: Sequence[str]) -> None:
@@ -39,5 +39,5 @@ def main(words: Sequence[str]) -> None:
         trainer.run()
     else:
         trainer = adaptation.adapt(settings, recording, folder)
-    if trainer.team.leads:
+    if trainer.group.leads:
         print(f"Step {trainer.step} of {settings.steps}: {folder / 'model.safetensors'}")

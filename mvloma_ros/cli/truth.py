@@ -5,14 +5,14 @@ from collections.abc import Callable
 from pathlib import Path
 
 from mvloma_ros.cli.flags import Parser
-from mvloma_ros.errors import InputError
-from mvloma_ros.geometry.pose import Pose
-from mvloma_ros.io.bag import Bag, is_bag
-from mvloma_ros.io.bag_truth import read_mounts, read_pose_topic
-from mvloma_ros.io.dataset import Dataset
-from mvloma_ros.io.layouts import find_dataset
-from mvloma_ros.io.pose_table import parse_pose, read_pose_table
-from mvloma_ros.io.trajectory import Trajectory
+from mvloma_ros.core.errors import InputError
+from mvloma_ros.core.pose import Pose
+from mvloma_ros.io.recordings.bag import Bag, is_bag
+from mvloma_ros.io.recordings.bag_truth import read_mounts, read_pose_topic
+from mvloma_ros.io.recordings.dataset import Dataset
+from mvloma_ros.io.recordings.layouts import find_dataset
+from mvloma_ros.io.recordings.pose_table import parse_pose, read_pose_table
+from mvloma_ros.io.recordings.trajectory import Trajectory
 
 _OPTICAL = {"the camera's optical frame": Pose.identity()}
 

@@ -9,13 +9,13 @@ import numpy as np
 from mvloma_ros.checks.calibration import GIVE_A_FILE
 from mvloma_ros.checks.findings import Finding, Level, fault, ok, refusal
 from mvloma_ros.checks.stamps import check_stamps
-from mvloma_ros.config import Settings
+from mvloma_ros.core.errors import Drop, FrameError, InputError
+from mvloma_ros.core.frame import Frame
+from mvloma_ros.core.settings import Settings
 from mvloma_ros.doctor.sample import Sample
-from mvloma_ros.errors import Drop, FrameError, InputError
-from mvloma_ros.frame import Frame
 from mvloma_ros.frontend.pipeline import FrontEnd
 from mvloma_ros.frontend.solver import StarSolver
-from mvloma_ros.io.recording import Recording
+from mvloma_ros.io.recordings.recording import Recording
 
 _FRAMES_READ = 200
 # Cause -> the subject, and what its own message leaves unsaid.

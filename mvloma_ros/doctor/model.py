@@ -8,11 +8,11 @@ from pathlib import Path
 import torch
 
 from mvloma_ros.checks.findings import Finding, Level, ok, refusal, warning
-from mvloma_ros.config import Settings
-from mvloma_ros.errors import InputError
+from mvloma_ros.core.errors import InputError
+from mvloma_ros.core.settings import Settings
 from mvloma_ros.frontend.solver import StarSolver
-from mvloma_ros.models.catalogue import Model
-from mvloma_ros.models.runtime import choose_runtime
+from mvloma_ros.networks.catalogue import Model
+from mvloma_ros.networks.runtime import choose_runtime
 
 
 def check_model(settings: Settings) -> Iterator[Finding]:

@@ -1,6 +1,6 @@
 """As much of a stream of frames as the checks need, in bounded memory."""
 
-from mvloma_ros.io.recording import Entry
+from mvloma_ros.io.recordings.recording import Entry
 
 _KEPT = 16
 

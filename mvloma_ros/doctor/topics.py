@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from mvloma_ros.checks.calibration import GIVE_A_FILE
 from mvloma_ros.checks.findings import Finding, ok, problem
 from mvloma_ros.checks.stamps import check_clock, skipped_share
-from mvloma_ros.config import NodeSettings
+from mvloma_ros.core.settings import NodeSettings
 from mvloma_ros.doctor.frames import check_frames
 from mvloma_ros.doctor.install import shipped_file
 from mvloma_ros.doctor.sample import Sample

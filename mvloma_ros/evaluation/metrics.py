@@ -7,10 +7,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mvloma_ros.geometry.estimate import Scale, Status
-from mvloma_ros.geometry.pose import Array
-from mvloma_ros.io.results import EdgeRecord
-from mvloma_ros.io.trajectory import Trajectory
+from mvloma_ros.core.estimate import Scale, Status
+from mvloma_ros.core.pose import Array
+from mvloma_ros.io.messages.edge_lines import EdgeRecord
+from mvloma_ros.io.recordings.trajectory import Trajectory
 
 THRESHOLDS = (1, 5, 10)
 WRONG_DEGREES = 20

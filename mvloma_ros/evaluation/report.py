@@ -12,11 +12,11 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 
+from mvloma_ros.core.files import replacing
 from mvloma_ros.evaluation.metrics import Score
 from mvloma_ros.evaluation.results_log import ResultsLog
 from mvloma_ros.evaluation.trajectories import Outcome, aligned, positions
-from mvloma_ros.files import replacing
-from mvloma_ros.io.trajectory import Trajectory
+from mvloma_ros.io.recordings.trajectory import Trajectory
 
 FILES = ("summary.json", "report.html")
 

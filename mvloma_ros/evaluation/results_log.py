@@ -9,13 +9,13 @@ import numpy as np
 
 from mvloma_ros import __version__
 from mvloma_ros.checks.findings import Finding
+from mvloma_ros.core.estimate import Status
+from mvloma_ros.core.star import StageTimes
 from mvloma_ros.evaluation.metrics import THRESHOLDS, Score
-from mvloma_ros.evaluation.pictures import StarPicture
 from mvloma_ros.evaluation.trajectories import Outcome
-from mvloma_ros.geometry.estimate import Status
-from mvloma_ros.io.results import EdgeRecord
-from mvloma_ros.io.trajectory import Trajectory
-from mvloma_ros.star import StageTimes
+from mvloma_ros.frontend.star_picture import StarPicture
+from mvloma_ros.io.messages.edge_lines import EdgeRecord
+from mvloma_ros.io.recordings.trajectory import Trajectory
 
 SUMMARY_VERSION = 1
 _PICTURES = 4

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 
 from mvloma_ros.backend.loop_closer import LoopCloser
 from mvloma_ros.backend.tracker import Tracker
-from mvloma_ros.config import MapSettings
+from mvloma_ros.core.map import Map
+from mvloma_ros.core.published import PublishedStar, Snapshot
+from mvloma_ros.core.settings import MapSettings
+from mvloma_ros.core.star import Star
 from mvloma_ros.evaluation.trajectories import Outcome, StampedPoses
 from mvloma_ros.frontend.recall import Recall
-from mvloma_ros.io.published import as_published
-from mvloma_ros.map import Map
-from mvloma_ros.published import PublishedStar, Snapshot
-from mvloma_ros.star import Star
+from mvloma_ros.io.messages.published import as_published
 
 
 @dataclass(frozen=True)

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from mvloma_ros.geometry.pose import Array, Pose
-from mvloma_ros.geometry.turn import align
-from mvloma_ros.io.trajectory import Trajectory
+from mvloma_ros.core.pose import Array, Pose
+from mvloma_ros.geometry.rotation import align
+from mvloma_ros.io.recordings.trajectory import Trajectory
 
 StampedPoses = list[tuple[int, Pose]]
 

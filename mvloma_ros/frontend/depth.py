@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from mvloma_ros.frame import Frame
-from mvloma_ros.geometry.pose import Array
+from mvloma_ros.core.frame import Frame
+from mvloma_ros.core.pose import Array
 from mvloma_ros.geometry.reprojection import Depths
 
 # A depth camera's error in inverse depth: a constant, in 1/m, and a share of the value.

@@ -4,10 +4,10 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
 from mvloma_ros.checks.monitor import StreamMonitor
-from mvloma_ros.frame import Frame
+from mvloma_ros.core.frame import Frame
+from mvloma_ros.core.star import Star
 from mvloma_ros.frontend.registration import RegistrationCheck
 from mvloma_ros.frontend.solver import StarSolver, View
-from mvloma_ros.star import Star
 
 
 def solve_given(

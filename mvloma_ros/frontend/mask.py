@@ -5,9 +5,9 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from mvloma_ros.errors import Drop, FrameError, InputError
-from mvloma_ros.frame import Grey
-from mvloma_ros.io.images import read_image
+from mvloma_ros.core.errors import Drop, FrameError, InputError
+from mvloma_ros.core.frame import Grey
+from mvloma_ros.io.images.decoding import read_image
 
 _SHAPE_TOLERANCE = 0.02
 

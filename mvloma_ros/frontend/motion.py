@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from mvloma_ros.frame import Grey
+from mvloma_ros.core.frame import Grey
 from mvloma_ros.frontend.picture import AGREEMENT, MIN_CELLS, Picture
 
 _THUMBNAIL_DIAGONAL = 240

@@ -11,8 +11,8 @@ import numpy as np
 from cv2.typing import MatLike
 from numpy.typing import NDArray
 
-from mvloma_ros.frame import Frame, Grey
-from mvloma_ros.geometry.pose import Array
+from mvloma_ros.core.frame import Frame, Grey
+from mvloma_ros.core.pose import Array
 
 _DIAGONAL = 200
 """Of the thumbnail. At this size, a rolling shutter or a rough depth misplaces little."""

@@ -5,14 +5,14 @@ from collections.abc import Iterable, Iterator
 from itertools import pairwise
 
 from mvloma_ros.checks.monitor import StreamMonitor
-from mvloma_ros.config import Settings
-from mvloma_ros.errors import Drop, FrameError
-from mvloma_ros.frame import TIME_JUMP_NS, Frame
+from mvloma_ros.core.errors import Drop, FrameError
+from mvloma_ros.core.frame import TIME_JUMP_NS, Frame
+from mvloma_ros.core.settings import Settings
+from mvloma_ros.core.star import Star
 from mvloma_ros.frontend.motion import MotionGauge
 from mvloma_ros.frontend.registration import RegistrationCheck
 from mvloma_ros.frontend.solver import StarSolver, View
-from mvloma_ros.io.recording import count_problem
-from mvloma_ros.star import Star
+from mvloma_ros.io.recordings.recording import count_problem
 
 _LAST_KEYFRAME_SHARE = 0.25
 # A gap in which the camera may have gone anywhere is this long, and this many frames.

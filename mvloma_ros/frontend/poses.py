@@ -5,14 +5,14 @@ from concurrent.futures import Executor
 from dataclasses import dataclass, replace
 from functools import partial
 
-from mvloma_ros.config import PoseSettings
+from mvloma_ros.core.estimate import Estimate
+from mvloma_ros.core.pose import Array
+from mvloma_ros.core.settings import PoseSettings
+from mvloma_ros.core.star import Keyframe
 from mvloma_ros.frontend.depth import inverse_depths_at, measured
 from mvloma_ros.frontend.registration import RegistrationCheck, is_overruled
 from mvloma_ros.frontend.verification import EdgeCheck
-from mvloma_ros.geometry.estimate import Estimate
-from mvloma_ros.geometry.pose import Array
 from mvloma_ros.geometry.star import estimate_star
-from mvloma_ros.star import Keyframe
 
 
 @dataclass(frozen=True)

@@ -8,14 +8,14 @@ from zlib import crc32
 import cv2
 import numpy as np
 
-from mvloma_ros.frame import Frame
+from mvloma_ros.core.estimate import Estimate, Scale, Status
+from mvloma_ros.core.frame import Frame
+from mvloma_ros.core.published import Key, PublishedKeyframe, Snapshot
+from mvloma_ros.core.star import Star
 from mvloma_ros.frontend.depth import inverse_depths_at
 from mvloma_ros.frontend.pipeline import FrontEnd
 from mvloma_ros.frontend.solver import View
-from mvloma_ros.geometry.estimate import Estimate, Scale, Status
-from mvloma_ros.io.images import decode_image
-from mvloma_ros.published import Key, PublishedKeyframe, Snapshot
-from mvloma_ros.star import Star
+from mvloma_ros.io.images.decoding import decode_image
 
 _JPEG_QUALITY = 90
 _CACHED_VIEWS = 12

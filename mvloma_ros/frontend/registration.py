@@ -10,11 +10,11 @@ from itertools import product
 
 import numpy as np
 
+from mvloma_ros.core.estimate import Scale, Status
+from mvloma_ros.core.pose import Array
+from mvloma_ros.core.star import Keyframe
 from mvloma_ros.frontend.depth import inverse_depths_at
-from mvloma_ros.geometry.estimate import Scale, Status
-from mvloma_ros.geometry.pose import Array
 from mvloma_ros.geometry.star import StarGeometry
-from mvloma_ros.star import Keyframe
 
 # Zoom, and shifts in image widths, as between the lenses of a depth camera. The first is none.
 _TRIED = np.array(

@@ -12,17 +12,17 @@ import torch
 from numpy.typing import NDArray
 from threadpoolctl import ThreadpoolController
 
-from mvloma_ros.config import TUNABLE, MatcherSettings, Settings
-from mvloma_ros.frame import Frame, Grey
+from mvloma_ros.core.frame import Frame, Grey
+from mvloma_ros.core.matches import Matches
+from mvloma_ros.core.pose import Array
+from mvloma_ros.core.settings import TUNABLE, MatcherSettings, Settings
+from mvloma_ros.core.star import Edge, Keyframe, StageTimes, Star
 from mvloma_ros.frontend.mask import ViewMask
 from mvloma_ros.frontend.picture import Picture, Sight
 from mvloma_ros.frontend.poses import verified_poses
 from mvloma_ros.frontend.registration import RegistrationCheck
 from mvloma_ros.frontend.verification import edge_checks
-from mvloma_ros.geometry.pose import Array
-from mvloma_ros.matches import Matches
-from mvloma_ros.models.star_matcher import Features, StarMatcher
-from mvloma_ros.star import Edge, Keyframe, StageTimes, Star
+from mvloma_ros.matching.star_matcher import Features, StarMatcher
 
 
 @dataclass(frozen=True)

@@ -9,15 +9,15 @@ from functools import partial
 
 import numpy as np
 
-from mvloma_ros.frame import Frame
+from mvloma_ros.core.camera import Camera
+from mvloma_ros.core.estimate import Estimate, Scale, Status
+from mvloma_ros.core.frame import Frame
+from mvloma_ros.core.matches import Matches
+from mvloma_ros.core.pose import Array, Mask, Pose
 from mvloma_ros.frontend.depth import inverse_depth_sigma, inverse_depths_at
 from mvloma_ros.frontend.picture import AGREEMENT, MIN_CELLS, Sight
 from mvloma_ros.frontend.stillness import Stillness, stillness_of
-from mvloma_ros.geometry.camera import Camera
-from mvloma_ros.geometry.estimate import Estimate, Scale, Status
 from mvloma_ros.geometry.observations import Observations
-from mvloma_ros.geometry.pose import Array, Mask, Pose
-from mvloma_ros.matches import Matches
 
 # Shares of the matches: enough to rival the rest, and nearly all.
 _MANY, _MOST = 0.25, 0.9

@@ -1,1 +1,1 @@
-"""Poses, cameras and pose estimation."""
+"""From matches to poses: two-view estimation and bundle adjustment."""

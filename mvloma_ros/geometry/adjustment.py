@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from mvloma_ros.core.pose import Array, Pose, cross_matrices
 from mvloma_ros.geometry.observations import Observations
-from mvloma_ros.geometry.pose import Array, Pose, cross_matrices
 from mvloma_ros.geometry.reprojection import Depths, Problem, System, Unknowns
 from mvloma_ros.geometry.shutter import ShutterPrior
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from mvloma_ros.geometry.camera import Camera
-from mvloma_ros.geometry.pose import Array, Mask, Pose
-from mvloma_ros.matches import Matches
+from mvloma_ros.core.camera import Camera
+from mvloma_ros.core.matches import Matches
+from mvloma_ros.core.pose import Array, Mask, Pose
 
 # However sharp a match is, calibration and shutter add about this much error, in working pixels.
 _SIGMA_FLOOR = 0.15

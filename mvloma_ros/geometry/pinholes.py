@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.spatial.transform import Rotation
 
+from mvloma_ros.core.pose import Array, Mask, Pose, directions
 from mvloma_ros.geometry.observations import Observations
-from mvloma_ros.geometry.pose import Array, Mask, Pose, directions
 
 # Cosines from a pinhole's axis: of the rays that it keeps, and of those that it hardly stretches.
 _KEPT = 0.2

@@ -3,9 +3,9 @@
 import numpy as np
 import poselib
 
+from mvloma_ros.core.pose import Array, Mask, Pose
 from mvloma_ros.geometry.observations import Observations
 from mvloma_ros.geometry.pinholes import Pinholes
-from mvloma_ros.geometry.pose import Array, Mask, Pose
 
 # PoseLib's own limits spend 20 ms on an easy edge, and half a second on a hopeless one.
 _SAMPLING = {"min_iterations": 50, "max_iterations": 500, "progressive_sampling": True}

@@ -11,8 +11,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.spatial.transform import Rotation
 
+from mvloma_ros.core.pose import Array, cross_matrices
 from mvloma_ros.geometry.observations import MIN_DEPTH, Observations, on_planes
-from mvloma_ros.geometry.pose import Array, cross_matrices
 from mvloma_ros.geometry.robust import robust_cost, robust_weights
 
 _MAX_ROW = 2.0

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mvloma_ros.geometry.pose import Array
+from mvloma_ros.core.pose import Array
 
 # The errors at which a match's weight is halved, and beyond which it has none.
 _KNEE = 4.0

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mvloma_ros.geometry.pose import Array
+from mvloma_ros.core.pose import Array
 from mvloma_ros.geometry.reprojection import System
 
 # Errors of nearby matches are not independent: this many count as one.

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mvloma_ros.config import PoseSettings
+from mvloma_ros.core.camera import MIN_FORWARD
+from mvloma_ros.core.estimate import Estimate, Scale, Status
+from mvloma_ros.core.pose import Array, Mask
+from mvloma_ros.core.settings import PoseSettings
 from mvloma_ros.geometry.adjustment import EdgeFit, adjust_alone
-from mvloma_ros.geometry.camera import MIN_FORWARD
-from mvloma_ros.geometry.estimate import Estimate, Scale, Status
 from mvloma_ros.geometry.observations import Observations
-from mvloma_ros.geometry.pose import Array, Mask
 from mvloma_ros.geometry.reprojection import Depths
 from mvloma_ros.geometry.robust import robust_cost
 from mvloma_ros.geometry.structure import (
@@ -22,7 +22,7 @@ from mvloma_ros.geometry.structure import (
     well_known,
 )
 from mvloma_ros.geometry.two_view import DISTINCT_DEGREES, TwoView, TwoViews, tie_margin
-from mvloma_ros.geometry.verdict import judge, judge_turn
+from mvloma_ros.geometry.verdict import judge, judge_rotation
 
 # With this share of an edge's confidence within four sigmas, no other pose can do much better.
 _CONVINCING_SHARE = 0.8
@@ -120,8 +120,8 @@ def _prefers_another(edge: Observations, view: TwoView, fit: EdgeFit) -> bool:
 
 def _alone(edge: Observations, view: TwoView, known: Mask, settings: PoseSettings) -> Estimate:
     """An edge that shares many `known` points and still did not join is at odds with the star."""
-    if view.turn is not None:
-        return judge_turn(edge, view.turn, view.inliers)
+    if view.rotation is not None:
+        return judge_rotation(edge, view.rotation, view.inliers)
     if not view.poses:
         return Estimate.failed(edge.matches)
     fit = adjust_alone(edge, view.poses[0])

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mvloma_ros.config import PoseSettings
+from mvloma_ros.core.pose import Array, Mask, Pose
+from mvloma_ros.core.settings import PoseSettings
 from mvloma_ros.geometry import ransac
 from mvloma_ros.geometry.observations import Observations
-from mvloma_ros.geometry.pose import Array, Mask, Pose
 from mvloma_ros.geometry.robust import robust_cost
-from mvloma_ros.geometry.turn import fit_turn
+from mvloma_ros.geometry.rotation import fit_rotation
 
 DISTINCT_DEGREES = 5.0
 """Poses closer than this are one answer, not two."""
@@ -32,7 +32,7 @@ class TwoView:
     poses: tuple[Pose, ...]
     """At unit length, likeliest first: two if ambiguous, none if failed or only turning."""
     inliers: Mask
-    turn: Pose | None = None
+    rotation: Pose | None = None
     """The rotation, if that alone explains the matches."""
 
 
@@ -88,16 +88,16 @@ def analyse(edge: Observations, settings: PoseSettings) -> TwoView:
     inliers = fitting(edge, errors, settings)
     supported = is_supported(edge, inliers, settings)
 
-    turn = fit_turn(edge, inliers if supported else ~nothing.inliers)
-    turn_errors = edge.squared_errors(turn)
-    turn_inliers = within(edge, turn_errors, 2 * threshold)
+    rotation = fit_rotation(edge, inliers if supported else ~nothing.inliers)
+    rotation_errors = edge.squared_errors(rotation)
+    rotation_inliers = within(edge, rotation_errors, 2 * threshold)
     noise = max(1.0, float(np.median(errors[inliers])) / _CHI2_MEDIAN) if supported else 1.0
-    parallax = inliers & (turn_errors > 16 * noise) & ~within(edge, turn_errors, threshold)
+    parallax = inliers & (rotation_errors > 16 * noise) & ~within(edge, rotation_errors, threshold)
     needed = max(settings.min_inliers / 2, MIN_PARALLAX_SHARE * inliers.sum())
     if not supported or parallax.sum() < needed:
         return (
-            TwoView((), turn_inliers, turn)
-            if is_supported(edge, turn_inliers, settings)
+            TwoView((), rotation_inliers, rotation)
+            if is_supported(edge, rotation_inliers, settings)
             else nothing
         )
 

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from mvloma_ros.config import PoseSettings
+from mvloma_ros.core.estimate import UNKNOWN_VARIANCE, Estimate, Scale, Status
+from mvloma_ros.core.pose import Array, Mask, Pose, angles_between, directions
+from mvloma_ros.core.settings import PoseSettings
 from mvloma_ros.geometry.adjustment import EdgeFit
-from mvloma_ros.geometry.estimate import UNKNOWN_VARIANCE, Estimate, Scale, Status
 from mvloma_ros.geometry.observations import Observations
-from mvloma_ros.geometry.pose import Array, Mask, Pose, angles_between, directions
-from mvloma_ros.geometry.turn import fit_turn
+from mvloma_ros.geometry.rotation import fit_rotation
 from mvloma_ros.geometry.two_view import MIN_CONFIDENCE, MIN_PARALLAX_SHARE, fitting, is_supported
 
 # The largest standard deviations of an `ok` edge, in degrees, and the multiple that is hopeless.
@@ -30,12 +30,12 @@ def judge(
     inliers = fitting(edge, fit.squared_errors, settings)
     factors = np.repeat([stretch, 1.0], 3)
     pose, covariance = fit.pose.scaled(stretch), fit.covariance * np.outer(factors, factors)
-    doubt = _degrees(covariance[3:, 3:]) / _OK_ROTATION_SIGMA
-    if doubt > _HOPELESS or not is_supported(edge, inliers, settings):
+    uncertainty = _degrees(covariance[3:, 3:]) / _OK_ROTATION_SIGMA
+    if uncertainty > _HOPELESS or not is_supported(edge, inliers, settings):
         return Estimate.failed(edge.matches)
     parallax = _parallax(edge, pose, inliers)
     median = float(parallax[len(parallax) // 2])
-    doubt = max(doubt, _HOPELESS * MIN_CONFIDENCE / edge.confidence[inliers].sum())
+    uncertainty = max(uncertainty, _HOPELESS * MIN_CONFIDENCE / edge.confidence[inliers].sum())
     mimicked = False
     if scale is not Scale.METRIC:
         squared_length = pose.translation @ pose.translation + 1e-30
@@ -43,20 +43,22 @@ def judge(
         direction = _degrees(across @ covariance[:3, :3] @ across / squared_length)
         most = np.radians(parallax[int(len(parallax) * (1 - MIN_PARALLAX_SHARE))]) * edge.focal
         if direction > _HOPELESS * _OK_DIRECTION_SIGMA or most < settings.inlier_threshold:
-            turn = judge_turn(edge, fit_turn(edge, inliers), inliers, hidden=median)
-            if turn.status is Status.ROTATION_ONLY:
-                return turn
-        doubt = max(doubt, direction / _OK_DIRECTION_SIGMA)
-        mimicked = _could_be_turn(edge, pose, inliers, direction)
-    status = Status.AMBIGUOUS if doubt > 1 or mimicked or fit.strained else Status.OK
+            rotation = judge_rotation(edge, fit_rotation(edge, inliers), inliers, hidden=median)
+            if rotation.status is Status.ROTATION_ONLY:
+                return rotation
+        uncertainty = max(uncertainty, direction / _OK_DIRECTION_SIGMA)
+        mimicked = _could_be_rotation(edge, pose, inliers, direction)
+    status = Status.AMBIGUOUS if uncertainty > 1 or mimicked or fit.strained else Status.OK
     return Estimate(status, scale, pose, edge.expand(inliers), covariance, median)
 
 
-def judge_turn(edge: Observations, turn: Pose, inliers: Mask, hidden: float = 0.0) -> Estimate:
+def judge_rotation(
+    edge: Observations, rotation: Pose, inliers: Mask, hidden: float = 0.0
+) -> Estimate:
     """The estimate of an edge that a rotation alone explains, though it may hide that many
     degrees of parallax."""
     rays = directions(edge.neighbor[inliers])
-    parallax = float(_parallax(edge, turn, inliers)[len(rays) // 2])
+    parallax = float(_parallax(edge, rotation, inliers)[len(rays) // 2])
     noise = max(np.radians(parallax), 0.1 / edge.focal)
     information = (len(rays) * np.eye(3) - rays.T @ rays) / noise**2
     # A translation too small to see still biases the rotation by a few times the residual.
@@ -66,10 +68,12 @@ def judge_turn(edge: Observations, turn: Pose, inliers: Mask, hidden: float = 0.
     if _degrees(covariance[3:, 3:]) > _OK_ROTATION_SIGMA:
         return Estimate.failed(edge.matches)
     flags = edge.expand(inliers)
-    return Estimate(Status.ROTATION_ONLY, Scale.UNIT, turn, flags, covariance, parallax)
+    return Estimate(Status.ROTATION_ONLY, Scale.UNIT, rotation, flags, covariance, parallax)
 
 
-def _could_be_turn(edge: Observations, pose: Pose, inliers: Mask, direction_sigma: float) -> bool:
+def _could_be_rotation(
+    edge: Observations, pose: Pose, inliers: Mask, direction_sigma: float
+) -> bool:
     """Whether the translation may be a turn, seen through a wrong lens or a rolling shutter."""
     travels = np.linalg.norm(pose.translation) * np.sort(edge.triangulate(pose)[0][inliers])
     far, middle, near = travels[np.array([1, 5, 9]) * len(travels) // 10]

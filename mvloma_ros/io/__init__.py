@@ -1,1 +1,1 @@
-"""Images, calibration, bags, sequence folders and result files."""
+"""Files and messages, in and out."""

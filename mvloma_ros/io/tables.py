@@ -9,7 +9,7 @@ from typing import Any
 
 import yaml
 
-from mvloma_ros.errors import InputError
+from mvloma_ros.core.errors import InputError
 
 _FIELD = re.compile(r'"([^"]*)"|([^\s,;]+)')
 # No clock reads this many seconds, so a larger stamp is in nanoseconds.

@@ -1,1 +1,1 @@
-"""The networks. They need torch, NumPy and safetensors, and neither ROS nor PoseLib."""
+"""What a model is made from: the shipped weights, downloads, and the interface of a backbone."""

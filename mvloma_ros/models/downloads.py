@@ -6,8 +6,8 @@ from pathlib import Path
 
 import torch
 
-from mvloma_ros.errors import InputError
-from mvloma_ros.files import replacing
+from mvloma_ros.core.errors import InputError
+from mvloma_ros.core.files import replacing
 from mvloma_ros.models.tensors import read_tensors
 
 logger = logging.getLogger(__name__)

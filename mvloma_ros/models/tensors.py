@@ -9,7 +9,7 @@ import torch
 from safetensors.torch import load_file
 from torch import Tensor
 
-from mvloma_ros.errors import InputError
+from mvloma_ros.core.errors import InputError
 
 Tensors = dict[str, Tensor]
 

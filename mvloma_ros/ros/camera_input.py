@@ -10,11 +10,11 @@ from rclpy.node import Node
 
 from mvloma_ros.checks.findings import Finding
 from mvloma_ros.checks.stamps import check_clock
-from mvloma_ros.config import NodeSettings
-from mvloma_ros.io.assembly import FrameAssembler
-from mvloma_ros.io.calibration import is_rectified, read_camera
-from mvloma_ros.io.images import IMAGE_TYPES, INFO_TYPES, stamp_ns
-from mvloma_ros.io.recording import Entry
+from mvloma_ros.core.settings import NodeSettings
+from mvloma_ros.io.calibration.cameras import is_rectified, read_camera
+from mvloma_ros.io.images.decoding import IMAGE_TYPES, INFO_TYPES, stamp_ns
+from mvloma_ros.io.recordings.assembly import FrameAssembler
+from mvloma_ros.io.recordings.recording import Entry
 from mvloma_ros.ros.health import RECENT_SECONDS, Health
 from mvloma_ros.ros.subscription import FollowingSubscription
 

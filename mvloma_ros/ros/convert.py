@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from mvloma_ros.frame import Frame
-from mvloma_ros.geometry.pose import Array, Pose
-from mvloma_ros.io.messages import header_message, info_message, transform_message
+from mvloma_ros.core.frame import Frame
+from mvloma_ros.core.pose import Array, Pose
+from mvloma_ros.io.messages.edges import header_message, info_message, transform_message
 
 
 @cache

@@ -7,9 +7,9 @@ from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, QoSProfile
 from tf2_msgs.msg import TFMessage
 
-from mvloma_ros.config import TrackerSettings
-from mvloma_ros.geometry.pose import BODY_FROM_OPTICAL, Pose
-from mvloma_ros.io.tf_tree import TfTree, plain
+from mvloma_ros.core.pose import BODY_FROM_OPTICAL, Pose
+from mvloma_ros.core.settings import TrackerSettings
+from mvloma_ros.io.calibration.tf_tree import TfTree, plain
 
 LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 

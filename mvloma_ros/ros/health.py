@@ -5,9 +5,9 @@ import time
 from collections import Counter, deque
 from statistics import median
 
-from mvloma_ros.errors import Drop
-from mvloma_ros.geometry.estimate import Status
-from mvloma_ros.star import Star
+from mvloma_ros.core.errors import Drop
+from mvloma_ros.core.estimate import Status
+from mvloma_ros.core.star import Star
 
 RECENT_SECONDS = 5.0
 _STARS_KEPT = 30

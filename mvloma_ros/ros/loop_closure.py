@@ -13,11 +13,11 @@ from rclpy.callback_groups import ReentrantCallbackGroup
 from rclpy.node import Node
 
 from mvloma_ros.backend.loop_closer import LoopCloser
-from mvloma_ros.config import LoopClosureSettings
-from mvloma_ros.errors import InputError
-from mvloma_ros.io.map_file import read_map, write_map
-from mvloma_ros.io.published import snapshot_of, star_of
-from mvloma_ros.published import Key, PublishedKeyframe, PublishedStar
+from mvloma_ros.core.errors import InputError
+from mvloma_ros.core.published import Key, PublishedKeyframe, PublishedStar
+from mvloma_ros.core.settings import LoopClosureSettings
+from mvloma_ros.io.maps.map_file import read_map, write_map
+from mvloma_ros.io.messages.published import snapshot_of, star_of
 from mvloma_ros.ros.diagnostics import OK, WARN, Diagnostics
 from mvloma_ros.ros.map_outputs import MapOutputs
 from mvloma_ros.ros.parameters import Parameters

@@ -13,11 +13,11 @@ from tf2_msgs.msg import TFMessage
 from visualization_msgs.msg import Marker, MarkerArray
 
 from mvloma_ros.backend.loop_closer import LoopCloser
-from mvloma_ros.config import LoopClosureSettings
-from mvloma_ros.geometry.pose import Pose
-from mvloma_ros.io.images import stamp_ns
-from mvloma_ros.io.messages import header_message
-from mvloma_ros.published import Key, PublishedKeyframe
+from mvloma_ros.core.pose import Pose
+from mvloma_ros.core.published import Key, PublishedKeyframe
+from mvloma_ros.core.settings import LoopClosureSettings
+from mvloma_ros.io.images.decoding import stamp_ns
+from mvloma_ros.io.messages.edges import header_message
 from mvloma_ros.ros.convert import (
     make_message,
     pose_of_message,

@@ -8,19 +8,19 @@ from mvloma_msgs.msg import Snapshot, StarEdges
 from rclpy.node import Node
 from sensor_msgs.msg import CameraInfo, Image
 
-from mvloma_ros.config import Settings
-from mvloma_ros.evaluation.pictures import StarPicture
+from mvloma_ros.core.camera import Camera
+from mvloma_ros.core.settings import Settings
+from mvloma_ros.core.star import Star
 from mvloma_ros.frontend.pipeline import FrontEnd
 from mvloma_ros.frontend.recall import Recall
 from mvloma_ros.frontend.solver import StarSolver
-from mvloma_ros.geometry.camera import Camera
-from mvloma_ros.io.messages import header_message, info_message, star_message
-from mvloma_ros.io.published import snapshot_message, snapshot_of
-from mvloma_ros.io.recording import Entry
+from mvloma_ros.frontend.star_picture import StarPicture
+from mvloma_ros.io.messages.edges import header_message, info_message, star_message
+from mvloma_ros.io.messages.published import snapshot_message, snapshot_of
+from mvloma_ros.io.recordings.recording import Entry
 from mvloma_ros.ros.convert import image_message, make_message
 from mvloma_ros.ros.frames import LATCHED
 from mvloma_ros.ros.health import Health
-from mvloma_ros.star import Star
 
 
 class Outputs:

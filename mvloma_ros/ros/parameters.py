@@ -7,8 +7,8 @@ from rcl_interfaces.msg import ParameterDescriptor, SetParametersResult
 from rclpy.node import Node
 from rclpy.parameter import Parameter
 
-from mvloma_ros.config import AllSettings, AnySchema, parse_settings, unknown_setting
-from mvloma_ros.errors import InputError
+from mvloma_ros.core.errors import InputError
+from mvloma_ros.core.settings import AllSettings, AnySchema, parse_settings, unknown_setting
 
 _RCLPY_OWN = {"use_sim_time", "start_type_description_service"}
 

@@ -16,8 +16,8 @@ from rclpy.qos import QoSProfile
 from rclpy.signals import SignalHandlerOptions
 from sensor_msgs.msg import CameraInfo, Image
 
-from mvloma_ros.errors import InputError
-from mvloma_ros.frame import Frame
+from mvloma_ros.core.errors import InputError
+from mvloma_ros.core.frame import Frame
 from mvloma_ros.ros.convert import camera_messages
 
 _START_SECONDS = 900  # the first start downloads the backbone

@@ -13,11 +13,11 @@ from rclpy.node import Node
 from rclpy.qos import ReliabilityPolicy
 from rclpy.signals import SignalHandlerOptions
 
+from mvloma_ros.core.errors import InputError
 from mvloma_ros.doctor.sample import Sample
 from mvloma_ros.doctor.topics import Hearing, Topic
-from mvloma_ros.errors import InputError
-from mvloma_ros.io.assembly import FrameAssembler
-from mvloma_ros.io.images import IMAGE_TYPES, INFO_TYPES, stamp_ns
+from mvloma_ros.io.images.decoding import IMAGE_TYPES, INFO_TYPES, stamp_ns
+from mvloma_ros.io.recordings.assembly import FrameAssembler
 from mvloma_ros.ros.subscription import FollowingSubscription
 
 _DISCOVERY_SECONDS = 5.0

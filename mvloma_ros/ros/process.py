@@ -16,7 +16,7 @@ from rclpy.clock import Clock, ClockType
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.signals import SignalHandlerOptions
 
-from mvloma_ros.errors import InputError
+from mvloma_ros.core.errors import InputError
 
 STEADY = Clock(clock_type=ClockType.STEADY_TIME)
 """For timers: a simulator's clock may stand still."""

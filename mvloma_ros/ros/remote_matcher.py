@@ -9,9 +9,9 @@ import numpy as np
 from mvloma_msgs.srv import MatchStar
 from rclpy.node import Node
 
-from mvloma_ros.errors import InputError
-from mvloma_ros.io.published import snapshot_message, star_of
-from mvloma_ros.published import Key, PublishedStar, Snapshot
+from mvloma_ros.core.errors import InputError
+from mvloma_ros.core.published import Key, PublishedStar, Snapshot
+from mvloma_ros.io.messages.published import snapshot_message, star_of
 from mvloma_ros.ros.convert import make_message
 
 _PATIENCE_SECONDS = 120

@@ -6,7 +6,7 @@ from typing import Any
 import rclpy.task
 from rclpy.node import Node
 
-from mvloma_ros.errors import InputError
+from mvloma_ros.core.errors import InputError
 from mvloma_ros.ros.process import explain
 
 

@@ -12,10 +12,11 @@ from rclpy.lifecycle import LifecycleNode, LifecycleState, TransitionCallbackRet
 from std_srvs.srv import SetBool, Trigger
 
 from mvloma_ros.checks.findings import Finding, Level
-from mvloma_ros.config import TUNABLE, NodeSettings
-from mvloma_ros.errors import Drop, FrameError, InputError, MissingInput
-from mvloma_ros.io.recording import Entry
-from mvloma_ros.limits import MAX_PENDING_REQUESTS, MAX_REQUEST_VIEWS
+from mvloma_ros.core.errors import Drop, FrameError, InputError, MissingInput
+from mvloma_ros.core.limits import MAX_PENDING_REQUESTS, MAX_REQUEST_VIEWS
+from mvloma_ros.core.settings import TUNABLE, NodeSettings
+from mvloma_ros.core.worker import LatestWorker
+from mvloma_ros.io.recordings.recording import Entry
 from mvloma_ros.ros.camera_input import CameraInput
 from mvloma_ros.ros.diagnostics import ERROR, OK, WARN, Diagnostics
 from mvloma_ros.ros.health import Health
@@ -23,7 +24,6 @@ from mvloma_ros.ros.matching import Matching, Outputs
 from mvloma_ros.ros.parameters import Parameters
 from mvloma_ros.ros.process import STEADY, explain
 from mvloma_ros.ros.services import finished, refused
-from mvloma_ros.ros.worker import LatestWorker
 
 
 class StarMatcherNode(LifecycleNode):

@@ -8,7 +8,7 @@ from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 from rclpy.subscription import SubscriptionEventCallbacks
 
-from mvloma_ros.io.images import is_ours
+from mvloma_ros.io.images.decoding import is_ours
 from mvloma_ros.ros.convert import message_type
 
 

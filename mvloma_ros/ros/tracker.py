@@ -11,11 +11,11 @@ from sensor_msgs.msg import CameraInfo, PointCloud2
 from tf2_msgs.msg import TFMessage
 
 from mvloma_ros.backend.tracker import Fix, State, Tracker, twist
-from mvloma_ros.config import TrackerSettings
-from mvloma_ros.geometry.camera import Camera
-from mvloma_ros.geometry.pose import Array
-from mvloma_ros.io.calibration import camera_from_info
-from mvloma_ros.io.published import star_of
+from mvloma_ros.core.camera import Camera
+from mvloma_ros.core.pose import Array
+from mvloma_ros.core.settings import TrackerSettings
+from mvloma_ros.io.calibration.cameras import camera_from_info
+from mvloma_ros.io.messages.published import star_of
 from mvloma_ros.ros.convert import cloud_message, stamped_pose, tf_message, xyz_message
 from mvloma_ros.ros.diagnostics import OK, WARN, Diagnostics
 from mvloma_ros.ros.frames import LATCHED, Mount, Mounts, scaled_name

@@ -1,1 +1,1 @@
-"""Rendered scenes, their ground truth, the losses and the training loop."""
+"""Ground truth for keypoints, the losses and the training loop."""

@@ -12,16 +12,16 @@ from typing import Any
 
 from tqdm import tqdm
 
-from mvloma_ros.config import RuntimeSettings, Settings, TrainingSettings
-from mvloma_ros.errors import InputError
-from mvloma_ros.files import replacing
+from mvloma_ros.core.errors import InputError
+from mvloma_ros.core.estimate import Status
+from mvloma_ros.core.files import replacing
+from mvloma_ros.core.settings import RuntimeSettings, Settings, TrainingSettings
+from mvloma_ros.core.star import Star
 from mvloma_ros.frontend.motion import MotionGauge
 from mvloma_ros.frontend.pipeline import FrontEnd
 from mvloma_ros.frontend.solver import StarSolver
-from mvloma_ros.geometry.estimate import Status
-from mvloma_ros.io.recording import Entry, Recording, readable_frames
-from mvloma_ros.models.catalogue import Model
-from mvloma_ros.star import Star
+from mvloma_ros.io.recordings.recording import Entry, Recording, readable_frames
+from mvloma_ros.networks.catalogue import Model
 from mvloma_ros.training.loop import Trainer
 from mvloma_ros.training.tracks import TrackStars
 
@@ -73,7 +73,7 @@ def adapt(settings: TrainingSettings, recording: Recording, folder: Path) -> Tra
     logger.info("Learning from %d stars", len(tracks))
     trainer = Trainer(settings, folder, tracks)
     trainer.run()
-    if trainer.team.leads:
+    if trainer.group.leads:
         solver = _solver(settings, str(folder))
         after = Showing.of(_stars(solver, islice(recording, split, None), "Judging"))
         report = {"format_version": 1, "before": asdict(before), "after": asdict(after)}

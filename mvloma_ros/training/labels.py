@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from mvloma_ros.models.detector import gather_windows
+from mvloma_ros.networks.detector import gather_windows
 from mvloma_ros.training.stars import StarBatch
 
 MATCH_RADIUS = 4.5

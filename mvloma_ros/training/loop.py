@@ -11,16 +11,15 @@ import torch
 from torch import Tensor
 from tqdm import tqdm
 
-from mvloma_ros.config import TrainingSettings
-from mvloma_ros.errors import InputError
-from mvloma_ros.models.network import Network
-from mvloma_ros.models.runtime import keep_freed_memory
+from mvloma_ros.core.errors import InputError
+from mvloma_ros.core.settings import TrainingSettings
+from mvloma_ros.networks.network import Network
 from mvloma_ros.training.mixture import Batches, Mixture, RealSource
 from mvloma_ros.training.objective import Objective, StepResult
 from mvloma_ros.training.optimizer import Optimizer
+from mvloma_ros.training.process_group import ProcessGroup
 from mvloma_ros.training.run_folder import Checkpoint, RunFolder
 from mvloma_ros.training.start import initialise, training_backbone
-from mvloma_ros.training.team import Team
 
 logger = logging.getLogger(__name__)
 
@@ -37,13 +36,12 @@ class Trainer:
         self, settings: TrainingSettings, folder: Path, recorded: RealSource | None = None
     ) -> None:
         self.settings, self.folder, self.step = settings, RunFolder(folder), 0
-        self.team = team = Team(settings)
-        keep_freed_memory()
+        self.group = group = ProcessGroup(settings)
         torch.manual_seed(settings.seed)
-        self.network = Network(settings.architecture).to(team.runtime.device)
+        self.network = Network(settings.architecture).to(group.runtime.device)
         self.average = copy.deepcopy(self.network).eval().requires_grad_(False)
         self.optimizer = Optimizer(self.network, settings)
-        checkpoint = team.leaders(self.folder.resume(settings) if team.leads else None)
+        checkpoint = group.leaders(self.folder.resume(settings) if group.leads else None)
         self.mixture = Mixture(settings, self.network.extractor.colour, recorded)
         if checkpoint:
             self.step = checkpoint.step
@@ -54,42 +52,42 @@ class Trainer:
             initialise(self.network, settings)
             self.average.load_state_dict(self.network.state_dict())
         self.objective = Objective(
-            training_backbone(settings, team.runtime),
+            training_backbone(settings, group.runtime),
             settings.keypoints,
-            team.runtime,
+            group.runtime,
             settings.visibility_filter,
             settings.negative_weight,
         )
 
     def run(self) -> None:
         """Train until the last step or the time limit, saving every minute and at the end."""
-        settings, team = self.settings, self.team
-        logger.info("Training on %s from step %d", team.runtime, self.step)
+        settings, group = self.settings, self.group
+        logger.info("Training on %s from step %d", group.runtime, self.step)
         torch.backends.cudnn.benchmark = True
         own = range(self.step * settings.batches, settings.steps * settings.batches)
-        batches = self.mixture.batches(own[team.rank :: team.size], team.runtime.device)
+        batches = self.mixture.batches(own[group.rank :: group.size], group.runtime.device)
         self.save()
         started = saved = time.monotonic()
         recent, last = [], self.step == settings.steps
         log_steps = min(_LOG_STEPS, max(1, settings.steps // 3))
-        progress = tqdm(initial=self.step, total=settings.steps, disable=not team.leads)
+        progress = tqdm(initial=self.step, total=settings.steps, disable=not group.leads)
         while not last:
-            recent.append(self._step(islice(batches, settings.batches // team.size)))
+            recent.append(self._step(islice(batches, settings.batches // group.size)))
             progress.update()
             now, last = time.monotonic(), self.step == settings.steps
             if settings.minutes:
-                last = team.leaders(last or now - started > 60 * settings.minutes)
+                last = group.leaders(last or now - started > 60 * settings.minutes)
             if last or self.step % log_steps == 0:
                 means = dict(zip(_FIGURES, torch.stack(recent).mean(0).tolist(), strict=True))
                 recent.clear()
                 progress.set_postfix({name: means[name] for name in ("glue", "precision", "error")})
-                if team.leads:
+                if group.leads:
                     self.folder.log(self.step, now - started, means)
             if last or now - saved > _SAVE_SECONDS:
                 self.save()
                 saved = time.monotonic()
         progress.close()
-        team.part()
+        group.part()
 
     def _step(self, batches: Batches) -> Tensor:
         """Returns the figures. Each batch meets the same batch-norm statistics, and their changes
@@ -106,7 +104,7 @@ class Trainer:
             after += share * (torch.cat(statistics) - before)
             figures += share * torch.stack(list(vars(result).values())).detach()
         gradients = [p.grad for p in self.network.parameters() if p.grad is not None]
-        self.team.add_up([after, figures, *gradients])
+        self.group.add_up([after, figures, *gradients])
         _fill(statistics, before + after)
         torch.nn.utils.clip_grad_norm_(self.network.parameters(), 2.0)
         remaining = 1 - self.step / settings.steps
@@ -127,7 +125,7 @@ class Trainer:
         torch._foreach_lerp_(average, current, 1 - decay)
 
     def save(self) -> None:
-        if not self.team.leads:
+        if not self.group.leads:
             return
         if not all(value.isfinite().all() for value in self.network.state_dict().values()):
             raise InputError(

@@ -4,9 +4,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from mvloma_ros.models.assignment import Assignment
-from mvloma_ros.models.detector import PEAK_RADIUS, STRIDE, gather_windows, window_offsets
-from mvloma_ros.models.local_motion import take
+from mvloma_ros.networks.assignment import Assignment
+from mvloma_ros.networks.detector import PEAK_RADIUS, STRIDE, gather_windows, window_offsets
+from mvloma_ros.networks.local_motion import take
 from mvloma_ros.training.labels import UNMATCHED_RADIUS, Labels
 
 EPIPOLAR_LIMIT = 3.0

@@ -12,14 +12,14 @@ import numpy as np
 import torch
 from torch.utils.data import DataLoader, Dataset
 
-from mvloma_ros.config import DataSource, TrainingSettings
-from mvloma_ros.errors import InputError
+from mvloma_ros.core.errors import InputError
+from mvloma_ros.core.settings import DataSource, TrainingSettings
+from mvloma_ros.simulation.renderer import Renderer
+from mvloma_ros.simulation.sensor import degrade
+from mvloma_ros.simulation.textures import make_tiles
 from mvloma_ros.training.overlap import PosedStars
 from mvloma_ros.training.real_views import RealView, stacked
-from mvloma_ros.training.renderer import Renderer
-from mvloma_ros.training.sensor import degrade
 from mvloma_ros.training.stars import StarBatch, StarPlan, StarPlans
-from mvloma_ros.training.textures import make_tiles
 
 RENDERED = "rendered"
 Batches = Iterator[StarBatch]

@@ -6,12 +6,12 @@ from itertools import chain, repeat
 import torch
 from torch import Tensor
 
-from mvloma_ros.models.assignment import Assignment, mutual_maxima
-from mvloma_ros.models.backbones.interface import FrozenBackbone
-from mvloma_ros.models.detector import cells_of, gather_windows
-from mvloma_ros.models.local_motion import take
-from mvloma_ros.models.network import Network
-from mvloma_ros.models.runtime import Runtime
+from mvloma_ros.networks.assignment import Assignment, mutual_maxima
+from mvloma_ros.networks.backbones.frozen import FrozenBackbone
+from mvloma_ros.networks.detector import cells_of, gather_windows
+from mvloma_ros.networks.local_motion import take
+from mvloma_ros.networks.network import Network
+from mvloma_ros.networks.runtime import Runtime
 from mvloma_ros.training import losses
 from mvloma_ros.training.labels import UNMATCHED_RADIUS, Labels, label_star
 from mvloma_ros.training.stars import StarBatch

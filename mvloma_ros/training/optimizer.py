@@ -5,9 +5,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from mvloma_ros.config import TrainingSettings
-from mvloma_ros.errors import InputError
-from mvloma_ros.models.network import Network
+from mvloma_ros.core.errors import InputError
+from mvloma_ros.core.settings import TrainingSettings
+from mvloma_ros.networks.network import Network
 
 
 class Optimizer:

@@ -4,9 +4,9 @@ from pathlib import Path
 
 import numpy as np
 
-from mvloma_ros.errors import InputError
-from mvloma_ros.geometry.pose import Array
-from mvloma_ros.io.posed import PosedEntry, read_posed_scenes
+from mvloma_ros.core.errors import InputError
+from mvloma_ros.core.pose import Array
+from mvloma_ros.io.recordings.posed import PosedEntry, read_posed_scenes
 from mvloma_ros.training.real_views import (
     RealView,
     landings,

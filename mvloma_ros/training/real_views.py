@@ -9,9 +9,9 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from mvloma_ros.frame import Frame
-from mvloma_ros.geometry.camera import Camera
-from mvloma_ros.geometry.pose import Array, Mask, Pose
+from mvloma_ros.core.camera import Camera
+from mvloma_ros.core.frame import Frame
+from mvloma_ros.core.pose import Array, Mask, Pose
 from mvloma_ros.training.stars import StarBatch
 
 

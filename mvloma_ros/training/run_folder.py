@@ -10,12 +10,12 @@ from typing import Any
 
 import torch
 
-from mvloma_ros.config import TrainingSettings
-from mvloma_ros.errors import InputError
-from mvloma_ros.files import replacing
-from mvloma_ros.models.checkpoint import save_network, stored_architecture, stored_tensors
-from mvloma_ros.models.network import Network
+from mvloma_ros.core.errors import InputError
+from mvloma_ros.core.files import replacing
+from mvloma_ros.core.settings import TrainingSettings
 from mvloma_ros.models.tensors import Tensors
+from mvloma_ros.networks.checkpoint import save_network, stored_architecture, stored_tensors
+from mvloma_ros.networks.network import Network
 
 logger = logging.getLogger(__name__)
 

@@ -7,9 +7,9 @@ import torch
 from torch import Tensor
 from torch.utils.data import Dataset
 
-from mvloma_ros.training.renderer import Renderer, Shots
-from mvloma_ros.training.scenes import sample_neighbors, sample_scene
-from mvloma_ros.training.sensor import degrade
+from mvloma_ros.simulation.renderer import Renderer, Shots
+from mvloma_ros.simulation.scenes import sample_neighbors, sample_scene
+from mvloma_ros.simulation.sensor import degrade
 
 _STRANGER_SHARE = 0.04
 

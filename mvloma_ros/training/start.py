@@ -4,14 +4,14 @@ import logging
 from dataclasses import replace
 from pathlib import Path
 
-from mvloma_ros.config import TrainingSettings
-from mvloma_ros.errors import InputError
-from mvloma_ros.models.architecture import Architecture
-from mvloma_ros.models.backbones.interface import FrozenBackbone
-from mvloma_ros.models.backbones.kinds import LOMA_DINOV2, load_backbone
-from mvloma_ros.models.catalogue import Model, optional_path
-from mvloma_ros.models.network import Network
-from mvloma_ros.models.runtime import Runtime
+from mvloma_ros.core.architecture import Architecture
+from mvloma_ros.core.errors import InputError
+from mvloma_ros.core.settings import TrainingSettings
+from mvloma_ros.networks.backbones.frozen import FrozenBackbone
+from mvloma_ros.networks.backbones.kinds import LOMA_DINOV2, load_backbone
+from mvloma_ros.networks.catalogue import Model, optional_path
+from mvloma_ros.networks.network import Network
+from mvloma_ros.networks.runtime import Runtime
 from mvloma_ros.training.run_folder import RunFolder
 
 logger = logging.getLogger(__name__)

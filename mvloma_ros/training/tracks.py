@@ -7,11 +7,11 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from mvloma_ros.errors import InputError
-from mvloma_ros.geometry.camera import Camera
-from mvloma_ros.geometry.estimate import Scale, Status
-from mvloma_ros.geometry.pose import Array, Pose
-from mvloma_ros.star import Edge, Keyframe, Star
+from mvloma_ros.core.camera import Camera
+from mvloma_ros.core.errors import InputError
+from mvloma_ros.core.estimate import Scale, Status
+from mvloma_ros.core.pose import Array, Pose
+from mvloma_ros.core.star import Edge, Keyframe, Star
 from mvloma_ros.training.real_views import RealView, landings, pinhole, resampled_image
 
 _MOST_STARS = 256

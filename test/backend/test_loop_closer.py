@@ -3,9 +3,9 @@ import pytest
 from synthetic import Site, circle, line
 
 from mvloma_ros.backend.loop_closer import LoopCloser
-from mvloma_ros.config import MapSettings
-from mvloma_ros.errors import InputError
-from mvloma_ros.published import Key
+from mvloma_ros.core.errors import InputError
+from mvloma_ros.core.published import Key
+from mvloma_ros.core.settings import MapSettings
 
 
 def closer(**settings):

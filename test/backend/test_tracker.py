@@ -6,7 +6,7 @@ from support import pose
 from synthetic import CAMERA, Site, circle, line
 
 from mvloma_ros.backend.tracker import State, Tracker
-from mvloma_ros.geometry.estimate import Status
+from mvloma_ros.core.estimate import Status
 
 
 def track(stars):

@@ -11,8 +11,8 @@ from spoiling import unregistered
 from support import camera_topics, image_message, read_lines, write_bag, write_folder
 
 from mvloma_ros.cli.main import main
-from mvloma_ros.errors import InputError
-from mvloma_ros.io.layouts.tum import Tum
+from mvloma_ros.core.errors import InputError
+from mvloma_ros.io.recordings.layouts.tum import Tum
 
 FAST = "--depth", "--model", "mvloma-xs", "--no-slam"
 

@@ -13,11 +13,11 @@ from support import camera_topics, image_message, write_bag, write_camera
 
 from mvloma_ros.checks.stamps import check_clock
 from mvloma_ros.cli.main import main
+from mvloma_ros.core.camera import Camera
+from mvloma_ros.core.frame import Frame
 from mvloma_ros.doctor import install
-from mvloma_ros.frame import Frame
-from mvloma_ros.geometry.camera import Camera
-from mvloma_ros.io.recording import Entry
-from mvloma_ros.models import runtime
+from mvloma_ros.io.recordings.recording import Entry
+from mvloma_ros.networks import runtime
 
 CAMERA = Camera(160, 120, 130, 130, 80, 60)
 PICTURE = np.random.default_rng(0).integers(0, 200, (15, 20), np.uint8).repeat(8, 0).repeat(8, 1)

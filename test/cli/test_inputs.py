@@ -17,7 +17,7 @@ from support import (
 )
 
 from mvloma_ros.cli.main import main
-from mvloma_ros.geometry.pose import Pose
+from mvloma_ros.core.pose import Pose
 
 PLACES = 2, 4, 6
 IMAGE, INFO = "/camera/image_raw", "/camera/camera_info"

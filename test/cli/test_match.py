@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from support import camera_topics, read_lines, write_bag
 
-from mvloma_ros.geometry.pose import Pose
+from mvloma_ros.core.pose import Pose
 
 STARS = "# centre neighbours\nimages/4.png images/6.png images/1.png\nimages/0.png images/4.png\n"
 

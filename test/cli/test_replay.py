@@ -10,11 +10,11 @@ from support import camera_topics, pose, pose_message, read_lines, sequence, wri
 
 from mvloma_ros.cli.main import main
 from mvloma_ros.frontend.pipeline import FrontEnd
-from mvloma_ros.io.bag import Bag
-from mvloma_ros.io.dataset import DatasetRecording
-from mvloma_ros.io.edge_bag import read_edge_bag
-from mvloma_ros.io.layouts.tum import Tum
-from mvloma_ros.io.results import read_edges
+from mvloma_ros.io.messages.edge_bag import read_edge_bag
+from mvloma_ros.io.messages.edge_lines import read_edges
+from mvloma_ros.io.recordings.bag import Bag
+from mvloma_ros.io.recordings.dataset import DatasetRecording
+from mvloma_ros.io.recordings.layouts.tum import Tum
 
 
 def unnamed(folder):

@@ -14,10 +14,10 @@ from support import camera_topics, write_bag
 from mvloma_ros.backend.graph import PoseGraph
 from mvloma_ros.backend.loop_closer import LoopCloser
 from mvloma_ros.cli.main import main
-from mvloma_ros.files import appending
-from mvloma_ros.io.map_file import read_map
-from mvloma_ros.io.pose_table import read_pose_table
-from mvloma_ros.io.results import read_edges
+from mvloma_ros.core.files import appending
+from mvloma_ros.io.maps.map_file import read_map
+from mvloma_ros.io.messages.edge_lines import read_edges
+from mvloma_ros.io.recordings.pose_table import read_pose_table
 
 FAST = "--model", "mvloma-xs", "--window", 3, "--max-keypoints", 256
 

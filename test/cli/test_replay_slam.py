@@ -11,11 +11,11 @@ import numpy as np
 import pytest
 from support import camera_topics, pose, write_bag
 
+from mvloma_ros.core.pose import Pose
 from mvloma_ros.evaluation.trajectories import aligned
-from mvloma_ros.geometry.pose import Pose
-from mvloma_ros.io.map_file import read_map
-from mvloma_ros.io.results import read_edges
-from mvloma_ros.io.trajectory import Trajectory, read_trajectory
+from mvloma_ros.io.maps.map_file import read_map
+from mvloma_ros.io.messages.edge_lines import read_edges
+from mvloma_ros.io.recordings.trajectory import Trajectory, read_trajectory
 
 FAST = "--model", "mvloma-xs", "--window", 3
 

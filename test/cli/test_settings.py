@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 
 from mvloma_ros.cli.flags import Parser, read_settings
-from mvloma_ros.config import NodeSettings, Settings, TrainingSettings
-from mvloma_ros.errors import InputError
+from mvloma_ros.core.errors import InputError
+from mvloma_ros.core.settings import NodeSettings, Settings, TrainingSettings
 
 CONFIG = Path(__file__).parents[2] / "config"
 

@@ -11,8 +11,8 @@ import pytest
 import yaml
 from support import camera_topics, header, make, pose, pose_message, sequence, transform, write_bag
 
-from mvloma_ros.geometry.pose import BODY_FROM_OPTICAL
-from mvloma_ros.io.layouts import find_dataset
+from mvloma_ros.core.pose import BODY_FROM_OPTICAL
+from mvloma_ros.io.recordings.layouts import find_dataset
 
 FAST = "--model", "mvloma-xs"
 MOUNT = pose([0, 15, 30], [0.3, 0.1, 0.5])

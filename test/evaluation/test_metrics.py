@@ -1,11 +1,11 @@
 import pytest
 from support import pose
 
+from mvloma_ros.core.estimate import Scale
+from mvloma_ros.core.pose import Pose
 from mvloma_ros.evaluation.metrics import score
-from mvloma_ros.geometry.estimate import Scale
-from mvloma_ros.geometry.pose import Pose
-from mvloma_ros.io.results import EdgeRecord
-from mvloma_ros.io.trajectory import Trajectory
+from mvloma_ros.io.messages.edge_lines import EdgeRecord
+from mvloma_ros.io.recordings.trajectory import Trajectory
 
 # The camera moves along +x, so an earlier neighbour sees the centre at +x.
 TRUTH = Trajectory([(n * 10**9, pose([0, 0, 0], [n, 0, 0])) for n in range(9)], Pose.identity())

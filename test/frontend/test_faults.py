@@ -8,12 +8,12 @@ import pytest
 import torch
 from support import image_message
 
-from mvloma_ros.config import Settings
-from mvloma_ros.errors import FrameError, InputError
+from mvloma_ros.core.errors import FrameError, InputError
+from mvloma_ros.core.estimate import Status
+from mvloma_ros.core.settings import Settings
 from mvloma_ros.frontend.pipeline import FrontEnd
 from mvloma_ros.frontend.solver import StarSolver
-from mvloma_ros.geometry.estimate import Status
-from mvloma_ros.io.decoder import FrameDecoder
+from mvloma_ros.io.recordings.decoder import FrameDecoder
 
 
 def solver_with(**settings):

@@ -7,12 +7,12 @@ import numpy as np
 import pytest
 from support import pose
 
-from mvloma_ros.config import Settings
-from mvloma_ros.frame import Frame
+from mvloma_ros.core.camera import Camera
+from mvloma_ros.core.estimate import Status
+from mvloma_ros.core.frame import Frame
+from mvloma_ros.core.settings import Settings
 from mvloma_ros.frontend.solver import StarSolver
-from mvloma_ros.geometry.camera import Camera
-from mvloma_ros.geometry.estimate import Status
-from mvloma_ros.training.flight import Flight, pose_of
+from mvloma_ros.simulation.flight import Flight, pose_of
 
 SIDE = 512
 LENS = Camera(SIDE, SIDE, 146, 146, 255.5, 255.5, "equidistant", (0.004, -0.002, 0, 0))

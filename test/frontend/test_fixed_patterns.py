@@ -9,13 +9,13 @@ from spoiling import with_body, with_dirt, with_dots, with_overlay
 from support import pose, sequence, write_folder
 
 from mvloma_ros.checks.dots import dot_size
-from mvloma_ros.config import Settings
+from mvloma_ros.core.estimate import Status
+from mvloma_ros.core.settings import Settings
 from mvloma_ros.frontend.pipeline import FrontEnd
 from mvloma_ros.frontend.solver import StarSolver
 from mvloma_ros.frontend.verification import edge_checks
-from mvloma_ros.geometry.estimate import Status
-from mvloma_ros.io.dataset import DatasetRecording
-from mvloma_ros.io.layouts import find_dataset
+from mvloma_ros.io.recordings.dataset import DatasetRecording
+from mvloma_ros.io.recordings.layouts import find_dataset
 
 CONFIDENT = Status.OK, Status.ROTATION_ONLY
 

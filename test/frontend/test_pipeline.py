@@ -6,16 +6,16 @@ import numpy as np
 import pytest
 from support import pose, sequence
 
-from mvloma_ros.config import Settings
-from mvloma_ros.frame import Frame
+from mvloma_ros.core.estimate import Scale, Status
+from mvloma_ros.core.frame import Frame
+from mvloma_ros.core.settings import Settings
 from mvloma_ros.frontend.motion import MotionGauge
 from mvloma_ros.frontend.pipeline import FrontEnd
 from mvloma_ros.frontend.solver import StarSolver
-from mvloma_ros.geometry.estimate import Scale, Status
-from mvloma_ros.io.dataset import DatasetRecording
-from mvloma_ros.io.layouts.tum import Tum
-from mvloma_ros.training.flight import Flight, pose_of
-from mvloma_ros.training.scenes import Viewpoint
+from mvloma_ros.io.recordings.dataset import DatasetRecording
+from mvloma_ros.io.recordings.layouts.tum import Tum
+from mvloma_ros.simulation.flight import Flight, pose_of
+from mvloma_ros.simulation.scenes import Viewpoint
 
 
 def run(front_end, frames):

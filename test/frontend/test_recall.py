@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 from support import needs_kornia
 
-from mvloma_ros.config import Settings
+from mvloma_ros.core.estimate import Scale, Status
+from mvloma_ros.core.settings import Settings
 from mvloma_ros.evaluation.slam import LocalMatcher
 from mvloma_ros.frontend.pipeline import FrontEnd
 from mvloma_ros.frontend.recall import Recall
 from mvloma_ros.frontend.solver import StarSolver
-from mvloma_ros.geometry.estimate import Scale, Status
 
 
 def snapshots_of(frames, **settings):

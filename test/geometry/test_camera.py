@@ -4,8 +4,8 @@ import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
-from mvloma_ros.errors import InputError
-from mvloma_ros.geometry.camera import Camera
+from mvloma_ros.core.camera import Camera
+from mvloma_ros.core.errors import InputError
 
 LENSES = [
     ("plumb_bob", ()),

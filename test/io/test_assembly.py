@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import drop_of, image_message, info_message
 
-from mvloma_ros.geometry.camera import Camera
-from mvloma_ros.io.assembly import FrameAssembler
+from mvloma_ros.core.camera import Camera
+from mvloma_ros.io.recordings.assembly import FrameAssembler
 
 CAMERA = Camera(8, 6, 10, 10, 4, 3)
 STEP_NS = 100_000_000

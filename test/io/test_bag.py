@@ -24,12 +24,12 @@ from support import (
     write_bag,
 )
 
-from mvloma_ros.errors import InputError
-from mvloma_ros.frame import Frame
-from mvloma_ros.geometry.camera import Camera
-from mvloma_ros.io.bag import Bag
-from mvloma_ros.io.images import decode_depth, decode_image
-from mvloma_ros.io.recording import readable_frames
+from mvloma_ros.core.camera import Camera
+from mvloma_ros.core.errors import InputError
+from mvloma_ros.core.frame import Frame
+from mvloma_ros.io.images.decoding import decode_depth, decode_image
+from mvloma_ros.io.recordings.bag import Bag
+from mvloma_ros.io.recordings.recording import readable_frames
 
 CAMERA = Camera(64, 48, 50, 50, 32, 24)
 

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 from support import drop_of, info_message, write_camera
 
-from mvloma_ros.errors import InputError
-from mvloma_ros.geometry.camera import Camera
-from mvloma_ros.io.calibration import camera_from_info, is_rectified, read_camera
+from mvloma_ros.core.camera import Camera
+from mvloma_ros.core.errors import InputError
+from mvloma_ros.io.calibration.cameras import camera_from_info, is_rectified, read_camera
 
 CAMERA = Camera(640, 480, 500, 505, 318, 242, "plumb_bob", (-0.2, 0.05, 1e-05, 0, 0))
 

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 from support import recording, write_camera
 
-from mvloma_ros.geometry.camera import Camera
+from mvloma_ros.core.camera import Camera
 
 THIRTIETHS = [0, 33_333_333]
 

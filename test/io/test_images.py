@@ -10,9 +10,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import compressed_message, drop_of, image_message
 
-from mvloma_ros.errors import FrameError
-from mvloma_ros.io.compression import SUFFIXES
-from mvloma_ros.io.images import decode_depth, decode_image, read_depth, read_image
+from mvloma_ros.core.errors import FrameError
+from mvloma_ros.io.images.compression import SUFFIXES
+from mvloma_ros.io.images.decoding import decode_depth, decode_image, read_depth, read_image
 
 # Smooth, with three very different channels, so that a swapped pair shows.
 RGB = cv2.resize(

@@ -10,12 +10,12 @@ from support import FORMAT_1
 from synthetic import Site, line
 
 from mvloma_ros.backend.loop_closer import LoopCloser
-from mvloma_ros.config import MapSettings
-from mvloma_ros.errors import InputError
-from mvloma_ros.io import map_file
-from mvloma_ros.io.map_file import read_map, write_map
-from mvloma_ros.io.trajectory import read_trajectory
-from mvloma_ros.published import Key
+from mvloma_ros.core.errors import InputError
+from mvloma_ros.core.published import Key
+from mvloma_ros.core.settings import MapSettings
+from mvloma_ros.io.maps import map_file
+from mvloma_ros.io.maps.map_file import read_map, write_map
+from mvloma_ros.io.recordings.trajectory import read_trajectory
 
 
 @pytest.fixture(scope="module")
@@ -53,7 +53,7 @@ def test_a_map_of_format_1_opens():
 KILLED_SAVE = """
 import os, signal, sys, numpy
 from pathlib import Path
-from mvloma_ros.io.map_file import read_map, write_map
+from mvloma_ros.io.maps.map_file import read_map, write_map
 saved, write = read_map(Path(sys.argv[1])), numpy.lib.format.write_array
 saved.links.clear()
 def die_half_way(file, array, **how):

@@ -8,16 +8,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import pose, ros_module
 
-from mvloma_ros.errors import InputError
-from mvloma_ros.frame import Frame
-from mvloma_ros.geometry.camera import Camera
-from mvloma_ros.geometry.estimate import Estimate, Scale, Status
-from mvloma_ros.io.edge_bag import typestore
-from mvloma_ros.io.messages import plain_message, star_message
-from mvloma_ros.io.published import snapshot_message, snapshot_of, star_of
-from mvloma_ros.matches import Matches
-from mvloma_ros.published import Key, PublishedKeyframe, Snapshot
-from mvloma_ros.star import Edge, Keyframe, StageTimes, Star
+from mvloma_ros.core.camera import Camera
+from mvloma_ros.core.errors import InputError
+from mvloma_ros.core.estimate import Estimate, Scale, Status
+from mvloma_ros.core.frame import Frame
+from mvloma_ros.core.matches import Matches
+from mvloma_ros.core.published import Key, PublishedKeyframe, Snapshot
+from mvloma_ros.core.star import Edge, Keyframe, StageTimes, Star
+from mvloma_ros.io.messages.edge_bag import typestore
+from mvloma_ros.io.messages.edges import plain_message, star_message
+from mvloma_ros.io.messages.published import snapshot_message, snapshot_of, star_of
 
 CAMERA = Camera(64, 48, 50, 51, 31, 23, "equidistant", (0.1, 0.01, 0.0, 0.0))
 IDS, STAMPS = st.integers(0, 2**64 - 1), st.integers(0, 2**31 * 10**9 - 1)

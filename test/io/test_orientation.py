@@ -8,10 +8,10 @@ import pytest
 from PIL import Image
 from support import write_video
 
-from mvloma_ros.geometry.camera import Camera
-from mvloma_ros.io import orientation
-from mvloma_ros.io.image_folder import ImageFolder
-from mvloma_ros.io.video import Video
+from mvloma_ros.core.camera import Camera
+from mvloma_ros.io.images import orientation
+from mvloma_ros.io.recordings.image_folder import ImageFolder
+from mvloma_ros.io.recordings.video import Video
 
 STORED = cv2.resize(np.array([[250, 130], [70, 0]], np.uint8), (64, 48))
 WIDE, TALL = Camera(64, 48, 50, 50, 32, 24), Camera(48, 64, 50, 50, 24, 32)

@@ -1,6 +1,6 @@
 import pytest
 
-from mvloma_ros.io.pairing import DepthPairing
+from mvloma_ros.io.recordings.pairing import DepthPairing
 
 MS = 10**6
 

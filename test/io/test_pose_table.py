@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from support import pose, sequence
 
-from mvloma_ros.errors import InputError
-from mvloma_ros.io.pose_table import read_pose_table
+from mvloma_ros.core.errors import InputError
+from mvloma_ros.io.recordings.pose_table import read_pose_table
 
 POSE = pose([10, 20, 60], [1, 2, 3])
 VALUES = dict(zip("xyzijkw", [*POSE.translation, *POSE.quat_xyzw], strict=True))

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from support import pose, transform
 
-from mvloma_ros.geometry.pose import BODY_FROM_OPTICAL
-from mvloma_ros.io.tf_tree import TfTree
+from mvloma_ros.core.pose import BODY_FROM_OPTICAL
+from mvloma_ros.io.calibration.tf_tree import TfTree
 
 
 def tree(*links):

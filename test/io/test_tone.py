@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 from support import image_message
 
-from mvloma_ros.geometry.camera import Camera
-from mvloma_ros.io.decoder import FrameDecoder
+from mvloma_ros.core.camera import Camera
+from mvloma_ros.io.recordings.decoder import FrameDecoder
 
 CAMERA = Camera(320, 240, 300, 300, 160, 120)
 GREY = cv2.resize(np.random.default_rng(0).integers(0, 256, (12, 16), np.uint8), (320, 240))

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from support import pose
 
-from mvloma_ros.errors import InputError
-from mvloma_ros.io.trajectory import read_trajectory
+from mvloma_ros.core.errors import InputError
+from mvloma_ros.io.recordings.trajectory import read_trajectory
 
 CLEAN = "1305031452.1 0 0 0 0 0 0 1\n1305031452.3 2 0 0 0 0 0.70710678 0.70710678\n"
 START_NS = 1305031452_100_000_000

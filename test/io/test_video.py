@@ -3,9 +3,9 @@ import numpy as np
 import pytest
 from support import write_video
 
-from mvloma_ros.errors import InputError
-from mvloma_ros.geometry.camera import Camera
-from mvloma_ros.io.video import Video
+from mvloma_ros.core.camera import Camera
+from mvloma_ros.core.errors import InputError
+from mvloma_ros.io.recordings.video import Video
 
 CAMERA = Camera(64, 48, 50, 50, 32, 24)
 BGR = [np.full((48, 64, 3), (0, 100, 20 * n), np.uint8) for n in range(12)]

@@ -7,10 +7,10 @@ import torch.nn.functional as F
 from safetensors.torch import save_file
 
 from mvloma_ros import StarMatcher
-from mvloma_ros.models.architecture import Architecture
-from mvloma_ros.models.backbones.interface import standardised
-from mvloma_ros.models.backbones.kinds import KINDS, load_backbone
-from mvloma_ros.models.runtime import choose_runtime
+from mvloma_ros.core.architecture import Architecture
+from mvloma_ros.networks.backbones.frozen import standardised
+from mvloma_ros.networks.backbones.kinds import KINDS, load_backbone
+from mvloma_ros.networks.runtime import choose_runtime
 
 CPU = choose_runtime("cpu", "fp32")
 

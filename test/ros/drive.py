@@ -13,9 +13,9 @@ from rclpy.qos import DurabilityPolicy, QoSProfile
 from rig import FAST, Rig, read_frames, save
 from tf2_msgs.msg import TFMessage
 
-from mvloma_ros.geometry.pose import BODY_FROM_OPTICAL, Pose
-from mvloma_ros.io.images import stamp_ns
-from mvloma_ros.io.messages import edge_record, header_message, pose_of_transform
+from mvloma_ros.core.pose import BODY_FROM_OPTICAL, Pose
+from mvloma_ros.io.images.decoding import stamp_ns
+from mvloma_ros.io.messages.edges import edge_record, header_message, pose_of_transform
 from mvloma_ros.ros.convert import make_message, pose_of_message, tf_message
 from mvloma_ros.ros.player import running_node
 

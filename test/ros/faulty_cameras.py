@@ -15,8 +15,8 @@ import rclpy
 from rclpy.qos import DurabilityPolicy, QoSProfile, qos_profile_sensor_data
 
 from mvloma_ros.cli.main import main
-from mvloma_ros.frame import Frame
-from mvloma_ros.geometry.camera import Camera
+from mvloma_ros.core.camera import Camera
+from mvloma_ros.core.frame import Frame
 from mvloma_ros.ros.convert import camera_messages, make_message
 
 

@@ -10,7 +10,7 @@ from lifecycle_msgs.msg import Transition
 from mvloma_msgs.msg import Snapshot
 from rig import FAST, Rig, read_frames, save
 
-from mvloma_ros.io.messages import edge_record
+from mvloma_ros.io.messages.edges import edge_record
 from mvloma_ros.ros.convert import camera_messages, make_message
 from mvloma_ros.ros.player import running_node
 

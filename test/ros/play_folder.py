@@ -11,9 +11,9 @@ import cv2
 import numpy as np
 from rclpy.qos import DurabilityPolicy, QoSProfile, qos_profile_sensor_data
 
-from mvloma_ros.io.dataset import DatasetRecording
-from mvloma_ros.io.layouts.tum import Tum
-from mvloma_ros.io.messages import edge_record
+from mvloma_ros.io.messages.edges import edge_record
+from mvloma_ros.io.recordings.dataset import DatasetRecording
+from mvloma_ros.io.recordings.layouts.tum import Tum
 from mvloma_ros.ros import player as player_module
 from mvloma_ros.ros.convert import camera_messages, make_message
 

@@ -9,9 +9,9 @@ from pathlib import Path
 import cv2
 from rclpy.parameter import Parameter
 
-from mvloma_ros.io.calibration import read_camera
-from mvloma_ros.io.dataset import DatasetRecording
-from mvloma_ros.io.layouts.tum import Tum
+from mvloma_ros.io.calibration.cameras import read_camera
+from mvloma_ros.io.recordings.dataset import DatasetRecording
+from mvloma_ros.io.recordings.layouts.tum import Tum
 from mvloma_ros.ros.convert import camera_messages, image_message, message_type
 
 FAST = ["model:=mvloma-xs", "keyframe_motion:=0"]

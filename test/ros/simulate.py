@@ -14,9 +14,9 @@ from rig import FAST, Rig, read_frames, save
 from rosgraph_msgs.msg import Clock
 from tf2_msgs.msg import TFMessage
 
-from mvloma_ros.geometry.pose import Pose
-from mvloma_ros.io.images import stamp_ns
-from mvloma_ros.io.messages import header_message, time_message
+from mvloma_ros.core.pose import Pose
+from mvloma_ros.io.images.decoding import stamp_ns
+from mvloma_ros.io.messages.edges import header_message, time_message
 from mvloma_ros.ros.convert import camera_messages, make_message, pose_of_message, tf_message
 from mvloma_ros.ros.player import running_node
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from support import write_camera
 
-from mvloma_ros.geometry.camera import Camera
+from mvloma_ros.core.camera import Camera
 
 BARE = ["--image-topic", "/bare/image_raw"]
 # Name -> flags, and the lines that must appear. {} is a folder with the files.

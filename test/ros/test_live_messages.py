@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 from support import STORE, header, image_message, info_message, make, ros_module
 
-from mvloma_ros.geometry.camera import Camera
-from mvloma_ros.io.assembly import FrameAssembler
+from mvloma_ros.core.camera import Camera
+from mvloma_ros.io.recordings.assembly import FrameAssembler
 
 cdr = ros_module("rclpy.serialization")
 

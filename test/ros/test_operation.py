@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from mvloma_ros.io.results import EdgeRecord
+from mvloma_ros.io.messages.edge_lines import EdgeRecord
 
 WARN, ERROR = 1, 2
 

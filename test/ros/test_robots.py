@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 from support import FORMAT_1
 
-from mvloma_ros.geometry.pose import BODY_FROM_OPTICAL, Pose
-from mvloma_ros.io.map_file import read_map
-from mvloma_ros.io.pose_table import parse_pose
+from mvloma_ros.core.pose import BODY_FROM_OPTICAL, Pose
+from mvloma_ros.io.maps.map_file import read_map
+from mvloma_ros.io.recordings.pose_table import parse_pose
 
 
 @pytest.fixture(scope="module")

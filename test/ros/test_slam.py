@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 import yaml
 
-from mvloma_ros.geometry.pose import BODY_FROM_OPTICAL, Pose
-from mvloma_ros.io.pose_table import parse_pose
-from mvloma_ros.io.results import EdgeRecord
+from mvloma_ros.core.pose import BODY_FROM_OPTICAL, Pose
+from mvloma_ros.io.messages.edge_lines import EdgeRecord
+from mvloma_ros.io.recordings.pose_table import parse_pose
 
 BASE_FROM_CAMERA = Pose(BODY_FROM_OPTICAL.rotation, np.array([0.2, 0, 0.5]))
 LOST, TRACKING = 0, 1

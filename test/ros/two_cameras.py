@@ -10,13 +10,13 @@ import cv2
 import numpy as np
 from rig import FAST, Rig, read_frames, save
 
-from mvloma_ros.io.messages import edge_record
+from mvloma_ros.io.messages.edges import edge_record
 from mvloma_ros.ros.player import running_node
 
 FAULTY = """
 import sys, torch
 from mvloma_ros.cli.main import main
-from mvloma_ros.models.star_matcher import StarMatcher
+from mvloma_ros.matching.star_matcher import StarMatcher
 match = StarMatcher.match
 faults = [None, ZeroDivisionError("boom"), None, torch.cuda.OutOfMemoryError()]
 def faulty(*given):

@@ -4,7 +4,7 @@ from types import SimpleNamespace
 import pytest
 import torch
 
-from mvloma_ros.models.assignment import Assignment
+from mvloma_ros.networks.assignment import Assignment
 from mvloma_ros.training import losses
 from mvloma_ros.training.objective import Objective, StepResult
 

@@ -10,8 +10,8 @@ import pytest
 import torch
 from support import SMALL, TINY, camera_topics, read_lines, write_bag, write_folder
 
-from mvloma_ros.config import TrainingSettings
-from mvloma_ros.errors import InputError
+from mvloma_ros.core.errors import InputError
+from mvloma_ros.core.settings import TrainingSettings
 from mvloma_ros.frontend.pipeline import FrontEnd
 from mvloma_ros.training.labels import label_star
 from mvloma_ros.training.mixture import Mixture

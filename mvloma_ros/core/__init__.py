@@ -1,0 +1,1 @@
+"""Settings, errors, limits, and the types that cross packages. It imports none of the rest."""

@@ -1,0 +1,1 @@
+"""A camera's lens, and where it sits on the robot."""

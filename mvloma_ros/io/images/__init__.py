@@ -1,0 +1,1 @@
+"""From the bytes of a message or a file to pixels."""

@@ -1,0 +1,1 @@
+"""Our own types as ROS messages and as JSON lines."""

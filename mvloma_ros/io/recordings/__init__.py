@@ -1,0 +1,1 @@
+"""Bags, data sets, folders and videos as frames, and their ground truth."""

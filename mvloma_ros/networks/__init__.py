@@ -1,0 +1,1 @@
+"""The torch modules and their checkpoints. They import without ROS or PoseLib."""

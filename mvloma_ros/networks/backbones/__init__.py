@@ -1,0 +1,1 @@
+"""The frozen backbones that ship with us."""
