@@ -1,5 +1,5 @@
 """As the `mvloma` command does, before any test imports torch."""
 
-from mvloma_ros.core.process import share_cores
+from mvloma_ros.core.process import tune_process
 
-share_cores()
+tune_process()

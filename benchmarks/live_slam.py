@@ -46,21 +46,27 @@ def measure(model: str, folder: Path) -> None:
             player.infos.publish(info)
             player.images.publish(image)
         player.spin_until(lambda: False, 3)
-        poses = [(stamp_ns(pose), pose_of_message(pose.pose)) for pose in paths[-1].poses]
+        before = paths[-1]
         match = player.create_client(MatchStar, "mvloma/match_star")
         small, large = (
             milliseconds(
-                player, match, center=snapshots[first], neighbors=snapshots[first + 1 : end]
+                player, match, center=snapshots[first], neighbors=(2 * snapshots)[first + 1 : end]
             )
             for first, end in ((0, 4), (4, 36))
         )
         save = milliseconds(
             player, player.create_client(MapFile, "mvloma/save_map"), path=f"{scratch}/map"
         )
+        player.spin_until(lambda: False, 2)
+    truth = read_trajectory(folder)
+    live, saved = (
+        aligned([(stamp_ns(p), pose_of_message(p.pose)) for p in path.poses], truth, False).ate
+        for path in (before, paths[-1])
+    )
     p50, p99 = 1e3 * np.quantile(delays, [0.5, 0.99])
     print(
-        f"Live, `{model}`: {len(poses)} of {len(snapshots)} keyframes in one path, ATE "
-        f"{aligned(poses, read_trajectory(folder), False).ate:.3f} m; image to odometry {p50:.0f} "
+        f"Live, `{model}`: {len(before.poses)} of {len(snapshots)} keyframes in one path, ATE "
+        f"{live:.4f} m, and {saved:.4f} m once saved; image to odometry {p50:.0f} "
         f"ms, p99 {p99:.0f}; match_star {small:.0f} ms for 4 old views and {large:.0f} for 32; "
         f"save_map {save:.0f} ms"
     )

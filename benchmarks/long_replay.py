@@ -14,8 +14,8 @@ import numpy as np
 from rosbags.rosbag2 import StoragePlugin, Writer
 
 from benchmarks.sequences import RealSequence
+from mvloma_ros.io.messages.basics import header_message, info_message
 from mvloma_ros.io.messages.edge_bag import typestore
-from mvloma_ros.io.messages.edges import header_message, info_message
 
 
 def write_bag(path: Path, sequence: RealSequence, times: int) -> None:

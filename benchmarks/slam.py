@@ -1,9 +1,10 @@
-"""Trajectories and loops: real sequences beside pycolmap, a long ring, and look-alike places."""
+"""Trajectories and loops: real sequences beside ORB-SLAM3 and pycolmap, and rendered worlds."""
 
 import argparse
+import shlex
 import subprocess
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from pathlib import Path
@@ -15,73 +16,99 @@ import torch
 
 from benchmarks.isolation import fetch_weights, isolated
 from benchmarks.sequences import RealSequence
+from benchmarks.synthetic import drift_scale
 from benchmarks.worlds import corridor, ring
-from mvloma_ros.backend.loop_closer import LoopCloser
 from mvloma_ros.core.frame import Frame
-from mvloma_ros.core.map import Link, Map
-from mvloma_ros.core.pose import Pose
+from mvloma_ros.core.map import Map
 from mvloma_ros.core.settings import ReplaySettings
-from mvloma_ros.evaluation.slam import Slam
-from mvloma_ros.evaluation.trajectories import Outcome, StampedPoses, aligned
+from mvloma_ros.evaluation.slam_run import SlamRun
+from mvloma_ros.evaluation.trajectories import StampedPoses, aligned
 from mvloma_ros.frontend.pipeline import FrontEnd
-from mvloma_ros.frontend.recall import Recall
 from mvloma_ros.frontend.solver import StarSolver
 from mvloma_ros.io.maps.export import write_colmap
 from mvloma_ros.io.maps.map_file import read_map, write_map
 from mvloma_ros.io.recordings.dataset import DatasetRecording
-from mvloma_ros.io.recordings.layouts.tum import Tum
+from mvloma_ros.io.recordings.layouts import find_dataset
+from mvloma_ros.io.recordings.pose_table import read_pose_table
 from mvloma_ros.io.recordings.trajectory import Trajectory, read_trajectory
 
 SEQUENCES = ("tum_fr1_desk", "euroc_mh01", "kitti_04", "hololens_000")
-OTHERS = ("tum_fr1_xyz", "tum_fr1_rpy", "strecha_castle_p19", "strecha_fountain_p11")
-# A loop edge is false if it is off by more: degrees, and a share of the scene's depth.
-_FALSE_TURN, _FALSE_SHIFT = 10, 0.25
+# The folder, whether with depth, and whether ORB-SLAM3 runs it: a video that it can finish.
+RUNS = (
+    ("tum_fr1_desk", False, True),
+    ("tum_fr1_xyz", False, True),
+    ("tum_fr1_xyz", True, True),
+    ("euroc_mh01", False, True),
+    ("euroc_mh03_imu", False, True),
+    ("kitti_04", False, True),
+    ("kitti_00_turns/sequences/00", False, True),
+    ("hololens_000", False, False),
+    ("hololens_000", True, False),
+    ("tum_fr1_rpy", False, False),
+    ("tum_fr3_cabinet", True, False),
+    ("strecha_castle_p19", False, False),
+    ("strecha_fountain_p11", False, False),
+)
+# A loop is false if its ends are off by more: degrees, and a share of the scene's depth.
+_FALSE_ROTATION, _FALSE_SHIFT = 10, 0.25
 # Slower than this share of its mean speed, and turning as little, the camera stands still.
 _STILL = 0.1
 
 
 @dataclass(frozen=True)
 class Run:
-    outcome: Outcome
-    map: Map
+    done: SlamRun
     seconds: list[float]
-    """Of each keyframe."""
+    """Of each keyframe, and last of the final adjustment."""
+    back_end_seconds: float
 
 
-def run(solver: StarSolver, frames: Iterable[Frame]) -> Run:
+def run(
+    solver: StarSolver, frames: Iterable[Frame], after: Callable[[Map], None] | None = None
+) -> Run:
+    """`after` is given the map after each keyframe."""
     front_end = FrontEnd(solver)
-    slam, times = Slam(Recall(front_end), ReplaySettings()), [time.perf_counter()]
+    done, times, spent = SlamRun(front_end, ReplaySettings()), [time.perf_counter()], 0.0
     for star in front_end.stars(frames, to_the_end=True):
-        slam.add(star)
+        spent += timeit(lambda star=star: done.add(star), number=1)
         times.append(time.perf_counter())
-    return Run(slam.outcome(), slam.closer.map(), np.diff(times).tolist())
+        if after:
+            after(done.slam.back_end.mapper.atlas)
+    spent += timeit(lambda: done.map, number=1)
+    return Run(done, np.diff([*times, time.perf_counter()]).tolist(), spent)
 
 
-def false_loops(found: Map, truth: Trajectory) -> int:
-    """Each centre's unit comes from its other edges, so drift plays no part."""
-    units: dict[object, list[float]] = {}
-    expected = [
-        truth.neighbor_from_center(*(found.nodes[key].stamp_ns for key in (x.center, x.neighbor)))
-        for x in found.links
-    ]
-    pairs = [(link, pose) for link, pose in zip(found.links, expected, strict=True) if pose]
-    for link, pose in pairs:
-        if not link.loop and (length := np.linalg.norm(link.neighbor_from_center.translation)):
-            units.setdefault(link.center, []).append(np.linalg.norm(pose.translation) / length)
+def recorded(folder: Path, depth: bool = False) -> tuple[Iterator[Frame], Trajectory]:
+    dataset = find_dataset(folder)
+    truth = Trajectory(dataset.world_from_body(), dataset.body_from_sensor(dataset.cameras[0]))
+    return (entry.load() for entry in DatasetRecording(dataset, depth=depth)), truth
 
-    def is_false(link: Link, pose: Pose) -> bool:
-        known, ours = found.snapshots[link.center].keyframe, link.neighbor_from_center
-        if known.metric or link.center in units:
-            unit = 1.0 if known.metric else np.median(units[link.center])
-            depth = unit / np.nanmedian([*known.inverse_depths] if known.metric else [1.0])
-            wrong = (
-                np.linalg.norm(unit * ours.translation - pose.translation) > _FALSE_SHIFT * depth
+
+def false_loops(done: SlamRun, truth: Trajectory) -> int:
+    """Those whose two ends the final map does not place as the truth does."""
+    found, outcome, count = done.map, done.outcome(), 0
+    scale = aligned(outcome.poses, truth, outcome.metric).scale
+    depth = scale * np.median([keyframe.depth for keyframe in found.keyframes.values()])
+    for ends in done.slam.back_end.closer.loops:
+        (center_ns, center), (neighbor_ns, neighbor) = found.stamped_poses(ends)
+        if expected := truth.neighbor_from_center(center_ns, neighbor_ns):
+            ours = (neighbor.inverse() @ center).scaled(scale)
+            shift = np.linalg.norm(ours.translation - expected.translation) / depth
+            count += shift > _FALSE_SHIFT or ours.rotation_angle_to(expected) > _FALSE_ROTATION
+    return count
+
+
+def orbslam3_ate(command: str, folder: Path, depth: bool, truth: Trajectory) -> float:
+    """The median of three runs, since its threads make them differ."""
+    errors = []
+    for _ in range(3):
+        with TemporaryDirectory() as scratch:
+            words = *shlex.split(command), folder, scratch, *["--depth"] * depth
+            subprocess.run(words, check=True, capture_output=True)
+            errors.append(
+                aligned(read_pose_table(Path(scratch, "keyframes.txt")), truth, depth).ate
             )
-        else:
-            wrong = ours.direction_angle_to(pose) > 2 * _FALSE_TURN
-        return bool(wrong or ours.rotation_angle_to(pose) > _FALSE_TURN)
-
-    return sum(is_false(link, pose) for link, pose in pairs if link.loop)
+    return float(np.median(errors))
 
 
 def coverage(poses: StampedPoses, stamps: list[int], truth: Trajectory) -> float:
@@ -96,32 +123,55 @@ def coverage(poses: StampedPoses, stamps: list[int], truth: Trajectory) -> float
     )
 
 
-def real(model: str, data: Path) -> None:
-    solver = StarSolver(ReplaySettings(model=model))
+def real(arguments: argparse.Namespace) -> None:
+    solver, ratios = StarSolver(ReplaySettings(model=arguments.model)), []
     print(
-        f"\n| `{model}` | Path m | ATE m | Tracker alone | Covered | Parts | Loop edges |"
-        " False | Seconds |"
+        f"\n| `{arguments.model}` | Path m | ATE m | ORB-SLAM3 | Odometry | Keyframes | Kept |"
+        " Parts | Loop edges | False | Focal % | ms a keyframe | Back end |\n" + "|---" * 13 + "|"
     )
-    print("|---" * 9 + "|")
-    with_depth = [(name, True) for name in ("hololens_000", "tum_fr1_xyz")]
-    for name, depth in [(name, False) for name in SEQUENCES + OTHERS] + with_depth:
-        sequence, truth = RealSequence(data / name), read_trajectory(data / name)
-        done = run(
-            solver, (e.load() for e in DatasetRecording(Tum(data / name), sequence.camera, depth))
-        )
-        facts = done.outcome.summary(truth)
-        covered = coverage(done.outcome.poses, [e.stamp_ns for e in sequence.entries], truth)
+    for name, depth, with_peer in RUNS:
+        frames, truth = recorded(arguments.data / name, depth)
+        result, peer = run(solver, frames), ""
+        facts = result.done.outcome().summary(truth)
+        if with_peer and arguments.orbslam3:
+            theirs = orbslam3_ate(arguments.orbslam3, arguments.data / name, depth, truth)
+            ratios, peer = [*ratios, facts["ate"] / theirs], f"{theirs:.4f}"
         print(
-            f"| {name}{', depth' * depth} | {facts['length']:.1f} | {facts['ate']:.3f} | "
-            f"{facts['odometry_ate']:.3f} | {covered:.0%} | {facts['parts']} | "
-            f"{facts['loop_edges']} | {false_loops(done.map, truth)} | {sum(done.seconds):.0f} |",
+            f"| {name.split('/')[0]}{', depth' * depth} | {facts['length']:.1f} | "
+            f"{facts['ate']:.4f} | {peer} | {facts['odometry_ate']:.3f} | {facts['poses']} | "
+            f"{facts['map_keyframes']} | {facts['parts']} | {facts['loop_edges']} | "
+            f"{false_loops(result.done, truth)} | {facts['lens']['focal_change_percent']:+.1f}"
+            f"{' (warns)' * facts['lens']['calibration_is_wrong']} | "
+            f"{1e3 * sum(result.seconds) / facts['poses']:.0f} | "
+            f"{result.back_end_seconds / sum(result.seconds):.0%} |",
             flush=True,
         )
+    if ratios:
+        print(
+            f"\nThe geometric mean of our ATE over ORB-SLAM3's: {np.exp(np.log(ratios).mean()):.2f}"
+        )
 
 
-def colmap(_: str, data: Path) -> None:
+def wrong_focal(arguments: argparse.Namespace) -> None:
+    solver = StarSolver(ReplaySettings(model=arguments.model))
+    print("\n| Focal length | Given % | Found % | ATE m | Warns |\n" + "|---" * 5 + "|")
+    for name in "tum_fr1_desk", "euroc_mh03_imu":
+        for share in 0.05, -0.05:
+            frames, truth = recorded(arguments.data / name)
+            wrong = (replace(f, camera=f.camera.corrected([share, 0, 0, 0, 0, 0])) for f in frames)
+            facts = run(solver, wrong).done.outcome().summary(truth)
+            found = (1 + share) * (100 + facts["lens"]["focal_change_percent"]) - 100
+            print(
+                f"| {name} | {100 * share:+.0f} | {found:+.1f} | {facts['ate']:.4f} | "
+                f"{facts['lens']['calibration_is_wrong']} |",
+                flush=True,
+            )
+
+
+def colmap(arguments: argparse.Namespace) -> None:
     from benchmarks.colmap import reconstruct
 
+    data = arguments.data
     print("\n| pycolmap | ATE m, Sim(3) | Covered | Frames placed | Seconds |\n" + "|---" * 5 + "|")
     for name in SEQUENCES:
         sequence, truth, start = (
@@ -139,32 +189,39 @@ def colmap(_: str, data: Path) -> None:
         )
 
 
-def live(model: str, data: Path) -> None:
-    fetch_weights(model)
-    command = isolated("-m", "benchmarks.live_slam", model, data / "tum_fr1_desk")
+def live(arguments: argparse.Namespace) -> None:
+    fetch_weights(arguments.model)
+    command = isolated(
+        "-m", "benchmarks.live_slam", arguments.model, arguments.data / "tum_fr1_desk"
+    )
     print("\n" + subprocess.check_output(command, text=True).splitlines()[-1], flush=True)
 
 
-def long_loop(model: str, _: Path) -> None:
-    world, solver = ring(1000, seed=1), StarSolver(ReplaySettings(model=model, keyframe_motion=0))
-    done = run(solver, world.frames())
-    facts, (early, late) = (
-        done.outcome.summary(world.truth()),
-        (done.seconds[10:110], done.seconds[-100:]),
-    )
+def drifting_ring(arguments: argparse.Namespace) -> None:
+    """Shortly before the ring closes, its map is bent as a threefold drift of scale would."""
+    world, before = ring(200, seed=1), []
+
+    def drift(atlas: Map) -> None:
+        if len(atlas.keyframes) == 170 and not before:
+            drift_scale(atlas, 3)
+            before.append(
+                aligned(atlas.stamped_poses(atlas.trajectories()[0]), world.truth(), False)
+            )
+
+    solver = StarSolver(ReplaySettings(model=arguments.model, keyframe_motion=0))
+    done = run(solver, world.frames(), drift).done
+    facts = done.outcome().summary(world.truth())
     print(
-        f"\nRing, `{model}`: {facts['poses']} keyframes over {facts['length']:.0f} m; ATE "
-        f"{facts['odometry_ate']:.3f} m open and {facts['ate']:.3f} m closed; "
-        f"{facts['loop_edges']} loop edges, {false_loops(done.map, world.truth())} false; "
-        "a keyframe takes "
-        f"{1e3 * np.mean(early):.0f} ms at the start and {1e3 * np.mean(late):.0f} ms at the end",
+        f"\nRing: {facts['poses']} keyframes over {facts['length']:.0f} m; ATE "
+        f"{before[0].ate:.3f} m open and {facts['ate']:.3f} m closed; "
+        f"{facts['loop_edges']} loop edges, {false_loops(done, world.truth())} false",
         flush=True,
     )
     with TemporaryDirectory() as scratch:
         path = Path(scratch, "map")
         steps = {
             "saves": lambda: write_map(path, done.map),
-            "loads": lambda: LoopCloser(ReplaySettings()).load(read_map(path)),
+            "loads": lambda: SlamRun(FrontEnd(solver), ReplaySettings(), [read_map(path)]),
             "exports": lambda: write_colmap(Path(scratch), done.map),
         }
         times = ", ".join(
@@ -173,7 +230,27 @@ def long_loop(model: str, _: Path) -> None:
         print(f"Its map of {path.stat().st_size / 2**20:.0f} MiB {times}", flush=True)
 
 
-def look_alikes(model: str, _: Path) -> None:
+def laps(arguments: argparse.Namespace) -> None:
+    solver = StarSolver(ReplaySettings(model=arguments.model))
+    print(
+        "\n| Laps of one room | Keyframes | Kept | Observations | ATE m | False |\n"
+        + "|---" * 6
+        + "|"
+    )
+    for count in 1, 10:
+        world = ring(50, seed=2, laps=count)
+        done = run(solver, world.frames()).done
+        facts, kept = done.outcome().summary(world.truth()), done.map.keyframes.values()
+        print(
+            f"| {count} | {facts['poses']} | {len(kept)} | "
+            f"{sum(len(k.observations) for k in kept)} | {facts['ate']:.3f} | "
+            f"{false_loops(done, world.truth())} |",
+            flush=True,
+        )
+
+
+def look_alikes(arguments: argparse.Namespace) -> None:
+    model = arguments.model
     solver = StarSolver(ReplaySettings(model=model))
     print(f"\n| Corridor, `{model}` | ATE m | Parts | Loop edges | False |\n" + "|---" * 5 + "|")
     for seed in (1, 2):
@@ -182,24 +259,29 @@ def look_alikes(model: str, _: Path) -> None:
         dark = range(len(frames) // 3, len(frames) // 3 + 30)
         blacked = [replace(f, image=0 * f.image) if n in dark else f for n, f in enumerate(frames)]
         for name, shown in (f"scene {seed}", frames), ("with 6 m in the dark", blacked):
-            done = run(solver, shown)
-            facts = done.outcome.summary(world.truth())
+            done = run(solver, shown).done
+            facts = done.outcome().summary(world.truth())
             print(
                 f"| {name} | {facts['ate']:.3f} | {facts['parts']} | {facts['loop_edges']} | "
-                f"{false_loops(done.map, world.truth())} |",
+                f"{false_loops(done, world.truth())} |",
                 flush=True,
             )
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (real, colmap, live, long_loop, look_alikes)}
+    every = real, wrong_focal, colmap, live, drifting_ring, laps, look_alikes
+    parts = {part.__name__: part for part in every}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the folder that holds the sequence folders")
     parser.add_argument("--model", default="mvloma-s")
+    parser.add_argument(
+        "--orbslam3",
+        help="a command that takes SEQUENCE OUTPUT [--depth], and writes OUTPUT/keyframes.txt",
+    )
     parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
     arguments = parser.parse_args()
     for name in arguments.parts:
-        parts[name](arguments.model, arguments.data)
+        parts[name](arguments)
 
 
 if __name__ == "__main__":

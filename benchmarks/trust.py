@@ -72,13 +72,16 @@ def listed_stars(solver: StarSolver, sequence: RealSequence) -> Iterator[JudgedS
 
 
 def replayed_stars(solver: StarSolver, sequence: RealSequence) -> Iterator[JudgedStar]:
-    front_end, place = FrontEnd(solver), {e.name: index for index, e in enumerate(sequence.entries)}
+    front_end, place = (
+        FrontEnd(solver),
+        {e.stamp_ns: index for index, e in enumerate(sequence.entries)},
+    )
     for star in front_end.stars(entry.load() for entry in sequence.entries):
-        center = place[star.center.frame.name]
+        center = place[star.center.stamp_ns]
         yield [
             (edge.estimate, truth)
             for edge in star.edges
-            if (truth := sequence.neighbor_from_center(center, place[edge.neighbor.frame.name]))
+            if (truth := sequence.neighbor_from_center(center, place[edge.neighbor_stamp_ns]))
         ]
 
 

@@ -101,8 +101,8 @@ def _walk(distance: float) -> Viewpoint:
     return Viewpoint(position, look_at(position, position + gaze, 0.05 * np.sin(distance)), _FOCAL)
 
 
-def ring(keyframes: int, seed: int) -> World:
-    """Once around, and the last fiftieth over the start again."""
+def ring(keyframes: int, seed: int, laps: int = 1) -> World:
+    """So many frames a lap; the last fiftieth is over the start again. No two laps sway alike."""
     length = 0.98 * keyframes * _STEP
     radius = length / (2 * np.pi)
 
@@ -112,7 +112,7 @@ def ring(keyframes: int, seed: int) -> World:
 
     centers, rotations, *rest = _boxes(np.random.default_rng(seed), length)
     placed = map(np.array, zip(*map(bent, centers, rotations), strict=True))
-    steps = (_walk(n * _STEP) for n in range(keyframes))
+    steps = (_walk(n * _STEP) for n in range(laps * keyframes))
     views = [Viewpoint(*bent(step.position, step.world_from_camera), _FOCAL) for step in steps]
     return World(*placed, *rest, views)
 

@@ -28,7 +28,8 @@
     min_inliers: 15
     # Refine all of a star's edges together. Off, each edge is on its own, at unit scale.
     refine: true
-    # Views in a star: the new keyframe and the ones before it. (>= 2, <= 64)
+    # Views in a star: the new keyframe and the ones before it. Where a map suggests older keyframes
+    # that see the same scene, they take up to half. (>= 2, <= 64)
     window: 8
     # The image motion that makes a keyframe, as a share of the diagonal. 0 takes every frame. (>=
     # 0, <= 1)
@@ -38,6 +39,9 @@
     image_type: "auto"
     # An image of the camera's shape, black where the robot is, to keep keypoints off it.
     mask: ""
+    # MiB for the features of keyframes that have left the window, so that they need not be computed
+    # again. It is used only beside a map. (>= 0, <= 1048576)
+    feature_memory: 256
     # The depth image's values a metre. 0: 1000 for 16UC1 and 1 for 32FC1, or what a folder states;
     # depth that is then implausibly near or far is refused. (>= 0)
     depth_scale: 0.0
@@ -65,7 +69,7 @@
     # the camera's own.
     base_frame: ""
     # MiB for the images and keypoints that keep old keyframes matchable. At the bound, the most
-    # redundant keyframes keep only their poses. (>= 1, <= 1048576)
+    # redundant keyframes keep only their poses and landmarks. (>= 1, <= 1048576)
     map_memory: 512
     # Keyframes between two tries to close a loop. Once lost, every keyframe tries. (>= 1, <= 1000)
     loop_interval: 4

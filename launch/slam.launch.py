@@ -33,7 +33,7 @@ def back_end(context: LaunchContext) -> list[Node]:
             remappings=[("mvloma/edges", given["edges_topic"] or "mvloma/edges")],
             output="screen",
             # Launch would kill it 10 s after Ctrl-C, and a large map takes longer to save.
-            sigkill_timeout="120",
+            sigkill_timeout="600",
         )
         for name in ("tracker", "loop_closure")
     ]

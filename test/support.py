@@ -19,7 +19,7 @@ from mvloma_ros.cli.flags import Parser
 from mvloma_ros.cli.inputs import add_recording_flags, open_recording
 from mvloma_ros.core.errors import FrameError
 from mvloma_ros.core.pose import Pose
-from mvloma_ros.io.messages.edges import header_message, time_message, transform_message
+from mvloma_ros.io.messages.basics import header_message, time_message, transform_message
 from mvloma_ros.networks.catalogue import Model
 
 DATA = Path(__file__).parents[2] / "shared" / "data"
@@ -53,6 +53,12 @@ def sequence(name):
     if not (DATA / name).is_dir():
         unavailable(f"needs the real sequence {name} in ../shared/data", DATA.is_dir())
     return DATA / name
+
+
+def released(version):
+    if not (folder := DATA.parent / "released" / version).is_dir():
+        unavailable(f"needs ../shared/released/{version}", DATA.is_dir())
+    return folder
 
 
 def ros_module(name):

@@ -1,8 +1,10 @@
-"""The star benchmark of docs/accuracy.md, through `mvloma match`."""
+"""Figures of docs/accuracy.md, through `mvloma match` and `mvloma replay`."""
 
+import json
 from zlib import crc32
 
 import numpy as np
+import pytest
 from support import sequence
 
 from mvloma_ros import StarMatcher
@@ -43,3 +45,20 @@ def test_the_star_benchmark_by_default_and_edge_by_edge(mvloma, monkeypatch, tmp
     assert np.mean([each.auc(5) for each in plain]) >= 66
     assert sum(each.ok for each in refined) >= 290
     assert sum(each.ok_but_wrong for each in refined) <= 1
+
+
+@pytest.mark.parametrize(
+    ("name", "flags", "most"),
+    [
+        ("kitti_00_turns/sequences/00", [], 0.5),
+        ("kitti_04", [], 0.3),
+        ("tum_fr3_cabinet", ["--depth"], 0.05),
+    ],
+)
+def test_the_trajectory_by_default(mvloma, tmp_path, name, flags, most):
+    """The first needs its lens refined, the second long tracks; the third has many wrong edges."""
+    folder, _, inside = name.partition("/")
+    mvloma("replay", sequence(folder) / inside, "--output", tmp_path, *flags)
+    path = json.loads((tmp_path / "summary.json").read_text())["trajectory"]
+    assert (path["parts"], path["lens"]["calibration_is_wrong"]) == (1, False)
+    assert path["ate"] <= most

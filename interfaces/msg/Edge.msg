@@ -30,3 +30,6 @@ float32[] center_pixels     # the centre's keypoints
 float32[] neighbor_pixels   # where those lie in the neighbour, within a few pixels of its keypoints
 float32[] confidence        # 0..1
 uint8[] inliers             # 1 or 0
+float32[] sigmas            # the expected error of neighbor_pixels along one axis, in pixels
+
+uint64 neighbor_run_id      # equal to run_id throughout the edges[] of mvloma/edges

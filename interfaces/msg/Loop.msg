@@ -1,6 +1,6 @@
 # An edge from a keyframe back to a place seen before, perhaps in another run or a loaded map.
 
-uint8 FORMAT_VERSION=1
+uint8 FORMAT_VERSION=2
 
 std_msgs/Header header      # the centre image's
 uint8 format_version

@@ -1,6 +1,6 @@
 # All it takes to recognise a keyframe, and to match it after it has left the window.
 
-uint8 FORMAT_VERSION=1
+uint8 FORMAT_VERSION=2
 
 std_msgs/Header header
 uint8 format_version

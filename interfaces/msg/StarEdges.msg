@@ -1,6 +1,7 @@
-# A new keyframe, and an edge to each keyframe before it in the window, newest first.
+# A new keyframe, and an edge to each of its neighbours, newest first. The neighbours are the
+# keyframes just before it and, beside a map, older ones that see the same scene.
 
-uint8 FORMAT_VERSION=1
+uint8 FORMAT_VERSION=2
 
 std_msgs/Header header      # the centre image's
 uint8 format_version
@@ -11,3 +12,6 @@ Edge[] edges
 float32 features_ms
 float32 matching_ms
 float32 poses_ms
+
+sensor_msgs/CameraInfo camera       # K and D apply to the centre's pixels as they are
+Edge[] other_runs           # edges to keyframes of earlier runs or of a loaded map

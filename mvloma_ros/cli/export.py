@@ -18,4 +18,4 @@ def main(words: Sequence[str]) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     write_trajectories(folder, map(saved.stamped_poses, saved.trajectories()))
     write_colmap(folder, saved)
-    print(f"{len(saved.nodes)} keyframes: {folder / 'trajectory.txt'}, {folder / 'sparse'}")
+    print(f"{len(saved.keyframes)} keyframes: {folder / 'trajectory.txt'}, {folder / 'sparse'}")

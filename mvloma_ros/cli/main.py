@@ -17,6 +17,7 @@ COMMANDS = {
     "match": "match given stars, or a centre image against its neighbours",
     "evaluate": "score edges against ground truth",
     "export": "write a saved map as a TUM trajectory and a COLMAP model",
+    "migrate": "rewrite a bag of an earlier release's messages, for today's nodes",
     "train": "train a model, or adapt one to a recording of your camera",
     "doctor": "check the install, the model, and a recording or the live topics",
     "download": "fetch the weights that models need, for a robot without internet",

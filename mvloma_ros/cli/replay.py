@@ -28,12 +28,12 @@ from mvloma_ros.frontend.star_picture import StarPicture
 from mvloma_ros.io.maps.export import trajectory_files, write_trajectories
 from mvloma_ros.io.maps.map_file import check_replaceable, read_map, write_map
 from mvloma_ros.io.messages.edge_bag import edge_bag_writer
-from mvloma_ros.io.messages.edge_lines import EdgeRecord, edge_lines
+from mvloma_ros.io.messages.edge_lines import edge_lines, edge_records
 from mvloma_ros.io.recordings.bag import Bag
 from mvloma_ros.io.recordings.recording import readable_frames
 
 if TYPE_CHECKING:
-    from mvloma_ros.evaluation.slam import Slam
+    from mvloma_ros.evaluation.slam_run import SlamRun
 
 logger = logging.getLogger(__name__)
 
@@ -45,7 +45,13 @@ def _parser() -> Parser:
     parser.add_argument("--output-bag", type=Path, help="also write the edges to this new bag")
     parser.add_argument("--matches", action="store_true", help="put every match in edges.jsonl")
     parser.add_argument("--no-slam", action="store_true", help="edges only: no trajectory or map")
-    parser.add_argument("--load-map", type=Path, help="relocalise in this map, and extend it")
+    parser.add_argument(
+        "--load-map",
+        type=Path,
+        action="append",
+        default=[],
+        help="relocalise in this map, and extend it. Repeat it to merge several.",
+    )
     parser.add_argument("--save-map", type=Path, help="write the map to this file at the end")
     add_recording_flags(parser)
     add_truth_flags(parser)
@@ -61,19 +67,17 @@ def main(words: Sequence[str]) -> None:
     truths = open_truth(arguments, arguments.input, settings.camera_axes, open_bag)
     outputs = [folder / name for name in ("edges.jsonl", *FILES)] + trajectory_files(folder)
     _check_outputs(arguments, outputs)
-    start = read_map(arguments.load_map) if arguments.load_map else None
+    maps = [read_map(path) for path in arguments.load_map]
     log = ResultsLog(str(arguments.input), settings.model_dump() | {"depth": arguments.depth})
     frames = readable_frames(recording, log.unreadable)
     first = next(frames)
 
-    from mvloma_ros.evaluation.slam import Slam
+    from mvloma_ros.evaluation.slam_run import SlamRun
     from mvloma_ros.frontend.pipeline import FrontEnd
-    from mvloma_ros.frontend.recall import Recall
     from mvloma_ros.frontend.solver import StarSolver
 
-    run_id = 1 + max(start.nodes).run_id if start and start.nodes else 0
-    front_end = FrontEnd(StarSolver(settings), run_id)
-    slam = None if arguments.no_slam else Slam(Recall(front_end), settings, start)
+    front_end = FrontEnd(StarSolver(settings))
+    slam = None if arguments.no_slam else SlamRun(front_end, settings, maps)
     log.runtime, log.counts = str(front_end.solver.matcher.runtime), front_end.counts
     progress = tqdm(chain([first], frames), total=len(recording), unit="frame", disable=None)
     stars = front_end.stars(progress, to_the_end=True)
@@ -120,7 +124,7 @@ def _record(
     stars: Iterable[Star],
     arguments: argparse.Namespace,
     log: ResultsLog,
-    slam: "Slam | None",
+    slam: "SlamRun | None",
     interrupt: DeferredInterrupt,
 ) -> None:
     with ExitStack() as stack:
@@ -130,8 +134,7 @@ def _record(
             with interrupt.deferred():
                 if star.edges:
                     append("".join(edge_lines(star, arguments.matches)))
-                    records = (EdgeRecord.of(star, edge) for edge in star.edges)
-                    log.add_star(records, star.times, StarPicture.of(star))
+                    log.add_star(edge_records(star), star.times, StarPicture.of(star))
                 if star.edges and to_bag:
                     to_bag(star)
                 if slam:
@@ -139,13 +142,13 @@ def _record(
     log.partial = False
 
 
-def _save_map(slam: "Slam", arguments: argparse.Namespace, is_partial: bool) -> None:
+def _save_map(slam: "SlamRun", arguments: argparse.Namespace, is_partial: bool) -> None:
     """If its folder has failed since the start, the map goes beside the other results."""
-    path, saved = arguments.save_map, slam.closer.map()
-    if not (path and saved.nodes):
+    path, saved = arguments.save_map, slam.map
+    if not (path and saved.keyframes):
         return
     # Half a run must not take the place of a whole map, unless it holds that map too.
-    if is_partial and path.exists() and path != arguments.load_map:
+    if is_partial and path.exists() and path not in arguments.load_map:
         path = arguments.output / "partial.map"
     try:
         write_map(path, saved)
@@ -155,9 +158,11 @@ def _save_map(slam: "Slam", arguments: argparse.Namespace, is_partial: bool) -> 
     print(f"Map: {path}")
 
 
-def _save_trajectory(slam: "Slam", log: ResultsLog, folder: Path) -> None:
+def _save_trajectory(slam: "SlamRun", log: ResultsLog, folder: Path) -> None:
     log.outcome = slam.outcome()
     write_trajectories(folder, log.outcome.parts)
+    if log.outcome.lens:
+        log.findings += log.outcome.lens.findings()
 
 
 def _check_outputs(arguments: argparse.Namespace, outputs: list[Path]) -> None:

@@ -1,6 +1,6 @@
 """A calibrated camera. The first pixel's centre is at (0, 0), as in OpenCV and ROS."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
@@ -11,6 +11,8 @@ from mvloma_ros.core import equidistant
 from mvloma_ros.core.errors import InputError
 from mvloma_ros.core.pose import Array
 
+LENS_TERMS = 6
+"""As `Camera.corrected` takes them."""
 MIN_FORWARD = 1e-9
 """A unit ray with a smaller z is at 90 degrees or past it, and has no depth along z."""
 _TERMS = {"plumb_bob": (4, 5, 8), "rational_polynomial": (5, 8, 12, 14), "equidistant": (4,)}
@@ -99,6 +101,30 @@ class Camera:
         if self.is_fisheye or not len(points):
             return equidistant.jacobians(points, self._terms) * [[self.fx], [self.fy]]
         return np.asarray(self._through_opencv(points)[1][:, 3:6], np.float64).reshape(-1, 2, 3)
+
+    def corrected(self, change: ArrayLike) -> "Camera":
+        """By [LENS_TERMS]: the share by which the focal lengths grow; what is added to the radial
+        coefficients k1, k2 and k3; and the principal point's shift, in focal lengths."""
+        focal, *radial, x, y = np.asarray(change, np.float64).tolist()
+        terms = np.array((*self._terms, 0.0)[: max(len(self._terms), 5 - self.is_fisheye)])
+        terms[self._radial] += radial
+        return replace(
+            self,
+            fx=self.fx * (1 + focal),
+            fy=self.fy * (1 + focal),
+            cx=self.cx + x * self.fx,
+            cy=self.cy + y * self.fy,
+            distortion=tuple(terms.tolist()),
+        )
+
+    def correction_from(self, given: "Camera") -> Array:
+        """What `given.corrected` takes to make this one."""
+        ours, theirs = (np.array((*lens._terms, 0.0))[self._radial] for lens in (self, given))
+        return np.r_[self.fx / given.fx - 1, ours - theirs, given.places((self.cx, self.cy))]
+
+    @property
+    def _radial(self) -> list[int]:
+        return [0, 1, 2 if self.is_fisheye else 4]
 
     @property
     def _terms(self) -> tuple[float, ...]:

@@ -5,6 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+TYPICAL_SIGMA = 0.5
+"""Pixels, for matches that were stored without theirs."""
+
 
 @dataclass(frozen=True)
 class Matches:

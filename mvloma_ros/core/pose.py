@@ -25,6 +25,15 @@ class Pose:
     def from_quat_xyzw(cls, quat_xyzw: ArrayLike, translation: ArrayLike) -> "Pose":
         return cls(Rotation.from_quat(quat_xyzw).as_matrix(), np.asarray(translation, np.float64))
 
+    @classmethod
+    def from_matrix(cls, matrix: Array) -> "Pose":
+        return cls(matrix[:3, :3], matrix[:3, 3])
+
+    @property
+    def matrix(self) -> Array:
+        """[3, 4]."""
+        return np.concatenate([self.rotation, self.translation[:, None]], axis=1)
+
     @property
     def quat_xyzw(self) -> Array:
         return Rotation.from_matrix(self.rotation).as_quat(canonical=True)

@@ -55,7 +55,8 @@ class PoseSettings(Schema):
 
 class WindowSettings(Schema):
     window: int = Field(8, ge=2, le=MAX_VIEWS)
-    """Views in a star: the new keyframe and the ones before it."""
+    """Views in a star: the new keyframe and the ones before it. Where a map suggests older
+    keyframes that see the same scene, they take up to half."""
     keyframe_motion: float = Field(0.05, ge=0, le=1)
     """The image motion that makes a keyframe, as a share of the diagonal. 0 takes every frame."""
 
@@ -68,6 +69,9 @@ class Settings(WindowSettings, PoseSettings, MatcherSettings):
     the word `rect` in its name."""
     mask: str = ""
     """An image of the camera's shape, black where the robot is, to keep keypoints off it."""
+    feature_memory: int = Field(default=256, ge=0, le=2**20)
+    """MiB for the features of keyframes that have left the window, so that they need not be
+    computed again. It is used only beside a map."""
     depth_scale: float = Field(0.0, ge=0)
     """The depth image's values a metre. 0: 1000 for 16UC1 and 1 for 32FC1, or what a folder
     states; depth that is then implausibly near or far is refused."""
@@ -97,7 +101,7 @@ TUNABLE = frozenset(
 class MapSettings(Schema):
     map_memory: int = Field(default=512, ge=1, le=2**20)
     """MiB for the images and keypoints that keep old keyframes matchable. At the bound, the most
-    redundant keyframes keep only their poses."""
+    redundant keyframes keep only their poses and landmarks."""
     loop_interval: int = Field(default=4, ge=1, le=1000)
     """Keyframes between two tries to close a loop. Once lost, every keyframe tries."""
     loop_candidates: int = Field(default=3, ge=2, le=(MAX_REQUEST_VIEWS - 1) // 2)

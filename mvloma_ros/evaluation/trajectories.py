@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from mvloma_ros.checks.lens import LensCorrection
 from mvloma_ros.core.pose import Array, Pose
 from mvloma_ros.geometry.rotation import align
 from mvloma_ros.io.recordings.trajectory import Trajectory
@@ -57,6 +58,9 @@ class Outcome:
     metric: bool
     relocalised: bool | None
     """Whether the first part is in the frame of a loaded map, if there is one."""
+    map_keyframes: int = 0
+    """How many the map has kept."""
+    lens: LensCorrection | None = None
 
     @property
     def poses(self) -> StampedPoses:
@@ -76,4 +80,6 @@ class Outcome:
             "ate": closed and closed.ate,
             "odometry_ate": open_ and open_.ate,
             "length": None if steps is None else float(steps.sum()),
+            "map_keyframes": self.map_keyframes,
+            "lens": self.lens and self.lens.summary(),
         }

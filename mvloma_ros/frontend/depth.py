@@ -1,15 +1,10 @@
-"""Reading a depth image at given pixels, and how far to trust it."""
+"""Reading a depth image at given pixels."""
 
 import numpy as np
 from numpy.typing import NDArray
 
 from mvloma_ros.core.frame import Frame
 from mvloma_ros.core.pose import Array
-from mvloma_ros.geometry.reprojection import Depths
-
-# A depth camera's error in inverse depth: a constant, in 1/m, and a share of the value.
-_DEPTH_SIGMA = 0.003
-_DEPTH_SHARE = 0.01
 
 
 def inverse_depths_at(frame: Frame, pixels: NDArray[np.floating]) -> Array:
@@ -22,13 +17,3 @@ def inverse_depths_at(frame: Frame, pixels: NDArray[np.floating]) -> Array:
     x, y = np.moveaxis(np.where(inside[..., None], places, 0).astype(int), -1, 0)
     metres = frame.depth[y, x].astype(np.float64)
     return 1 / np.where(inside & (metres > 0), metres, np.nan)
-
-
-def inverse_depth_sigma(inverse_depths: Array) -> Array:
-    return np.hypot(_DEPTH_SIGMA, _DEPTH_SHARE * inverse_depths)
-
-
-def measured(inverse_depths: Array) -> Depths:
-    known = np.isfinite(inverse_depths) & (inverse_depths > 0)
-    inverse = np.where(known, inverse_depths, 0).astype(np.float64)
-    return Depths(inverse, known / inverse_depth_sigma(inverse) ** 2)

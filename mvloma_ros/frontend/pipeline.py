@@ -1,20 +1,25 @@
 """The front end. The node and replay both feed it frames, one at a time."""
 
 from collections import Counter, deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
 
 from mvloma_ros.checks.monitor import StreamMonitor
-from mvloma_ros.core.errors import Drop, FrameError
+from mvloma_ros.core.errors import Drop, FrameError, InputError
 from mvloma_ros.core.frame import TIME_JUMP_NS, Frame
 from mvloma_ros.core.settings import Settings
-from mvloma_ros.core.star import Star
+from mvloma_ros.core.star import Snapshot, Star
 from mvloma_ros.frontend.motion import MotionGauge
+from mvloma_ros.frontend.recall import Recall
 from mvloma_ros.frontend.registration import RegistrationCheck
 from mvloma_ros.frontend.solver import StarSolver, View
 from mvloma_ros.io.recordings.recording import count_problem
 
 _LAST_KEYFRAME_SHARE = 0.25
+_SUGGESTION_LIFE = 3
+"""Keyframes. By then the camera has moved on, or whoever suggested them has stopped."""
+_ALWAYS_RECENT = 2
+"""Of a star's neighbours. The second bridges a poor keyframe."""
 # A gap in which the camera may have gone anywhere is this long, and this many frames.
 _BLIND_NS, _BLIND_PERIODS = 1_000_000_000, 3
 
@@ -23,7 +28,8 @@ class FrontEnd:
     def __init__(self, solver: StarSolver, run_id: int = 0) -> None:
         self.solver, self.monitor = solver, StreamMonitor(solver.settings)
         self.counts: Counter[str] = Counter(frames=0, keyframes=0, out_of_order=0)
-        self._registration = RegistrationCheck()
+        self._registration, self.recall = RegistrationCheck(), Recall(solver)
+        self._suggested: Sequence[Snapshot] = ()
         self.refused: Counter[str] = Counter()
         """How often each problem kept a frame of `stars` out."""
         self._start_run(run_id)
@@ -36,6 +42,7 @@ class FrontEnd:
         """The newest first."""
         self.seeing_since = self._next_id = 0
         """The id of the first keyframe after the camera was last blind or silent."""
+        self._suggested_until = 0
         self._seen_ns: deque[int] = deque(maxlen=3)
         self._latest: Frame | None = None
 
@@ -55,7 +62,7 @@ class FrontEnd:
             self._seen_ns.append(frame.stamp_ns)
             *_, period, gap = 0, 0, *(b - a for a, b in pairwise(self._seen_ns))
             if gap > max(_BLIND_NS, _BLIND_PERIODS * period):
-                self.seeing_since = self._next_id
+                self.seeing_since, self._suggested_until = self._next_id, 0
         return self._star(frame) if moved else None
 
     def stars(self, frames: Iterable[Frame], to_the_end: bool = False) -> Iterator[Star]:
@@ -81,9 +88,30 @@ class FrontEnd:
         if to_the_end and self._latest and self.gauge.progress > _LAST_KEYFRAME_SHARE:
             yield self._star(self._latest)
 
-    def reset(self) -> None:
-        """Forget all keyframes and start a new run."""
-        self._start_run(self.run_id + 1)
+    def suggest(self, snapshots: Sequence[Snapshot]) -> None:
+        """Older keyframes for the next star, the best first. Any thread may call it."""
+        self._suggested, self._suggested_until = snapshots, self._next_id + _SUGGESTION_LIFE
+
+    def snapshot(self, star: Star) -> Snapshot:
+        """Of a star whose centre is still in the window."""
+        (view,) = (view for view in self.window if view.key == star.center.key)
+        return self.recall.snapshot(star, view, self.seeing_since)
+
+    def describe(self, snapshot: Snapshot) -> Snapshot:
+        return self.recall.describe(snapshot)
+
+    def match(self, center: Snapshot, neighbors: Sequence[Snapshot]) -> Star:
+        """As `Recall.match`, with no pauses."""
+        steps = self.recall.match(center, neighbors)
+        try:
+            while True:
+                next(steps)
+        except StopIteration as end:
+            return end.value
+
+    def reset(self, run_id: int | None = None) -> None:
+        """Forget all keyframes and start a new run: by default, the next."""
+        self._start_run(self.run_id + 1 if run_id is None else run_id)
 
     def tune(self, settings: Settings) -> None:
         """Take on the settings that are `TUNABLE`."""
@@ -92,10 +120,29 @@ class FrontEnd:
         self.window = deque(list(self.window)[: settings.window - 1], settings.window - 1)
 
     def _star(self, frame: Frame) -> Star:
-        center, neighbors = self.solver.view(frame, self._next_id), list(self.window)
-        star = self.solver.solve(center, neighbors, self.run_id, registration=self._registration)
+        center = self.solver.view(frame, self._next_id, self.run_id)
+        star = self.solver.solve(center, self._neighbors(), registration=self._registration)
         self.monitor.solved(star)
         self.window.appendleft(center)
         self._next_id += 1
         self.counts["keyframes"] += 1
         return star
+
+    def _neighbors(self) -> list[View]:
+        """Suggested keyframes may take half of the window. This run's lead, newest first."""
+        size = self.solver.settings.window
+        room = max(0, min(size // 2, size - 1 - _ALWAYS_RECENT))
+        suggested = self._suggested if self._next_id < self._suggested_until else ()
+        recent = {view.key: view for view in self.window}
+        always = list(recent)[:_ALWAYS_RECENT]
+        wanted = [snapshot for snapshot in suggested if snapshot.keyframe.key not in always]
+        try:
+            older = {view.key: view for view in self.recall.at_hand(wanted, room)}
+        except InputError:
+            self._suggested = ()  # or a damaged snapshot would cost every frame
+            raise
+        rest = [key for key in list(recent)[_ALWAYS_RECENT:] if key not in older]
+        # Every other one first, for their longer baselines.
+        keys = [*always, *older, *rest[1::2], *rest[::2]][: size - 1]
+        keys.sort(key=lambda key: (key.run_id == self.run_id, key), reverse=True)
+        return [recent.get(key) or older[key] for key in keys]

@@ -5,13 +5,17 @@ from concurrent.futures import Executor
 from dataclasses import dataclass, replace
 from functools import partial
 
+import numpy as np
+from numpy.typing import NDArray
+
 from mvloma_ros.core.estimate import Estimate
+from mvloma_ros.core.frame import Frame
 from mvloma_ros.core.pose import Array
 from mvloma_ros.core.settings import PoseSettings
-from mvloma_ros.core.star import Keyframe
-from mvloma_ros.frontend.depth import inverse_depths_at, measured
+from mvloma_ros.frontend.depth import inverse_depths_at
 from mvloma_ros.frontend.registration import RegistrationCheck, is_overruled
 from mvloma_ros.frontend.verification import EdgeCheck
+from mvloma_ros.geometry.depth_noise import measured
 from mvloma_ros.geometry.star import estimate_star
 
 
@@ -26,7 +30,8 @@ class Poses:
 
 
 def verified_poses(
-    center: Keyframe,
+    frame: Frame,
+    keypoints: NDArray[np.float32],
     checks: Sequence[EdgeCheck],
     settings: PoseSettings,
     inverse_depths: Array | None = None,
@@ -35,18 +40,18 @@ def verified_poses(
 ) -> Poses:
     """Given the `inverse_depths` of the centre's keypoints, they stand in for a depth image."""
     edges = [check.observations for check in checks]
-    estimate = partial(estimate_star, edges, len(center.keypoints), settings, pool=pool)
+    estimate = partial(estimate_star, edges, len(keypoints), settings, pool=pool)
     monocular, misregistered = None, False
     if inverse_depths is not None:
         geometry = estimate(measured(inverse_depths))
-    elif center.frame.depth is None or not edges:
+    elif frame.depth is None or not edges:
         geometry = estimate()
     else:
         if registration and registration.is_due():
-            registration.add(center, monocular := estimate())
+            registration.add(frame, keypoints, monocular := estimate())
         misregistered = bool(registration and registration.failed)
         if not misregistered:
-            sensed = inverse_depths_at(center.frame, center.keypoints)
+            sensed = inverse_depths_at(frame, keypoints)
             geometry = estimate(measured(sensed))
             misregistered = geometry.is_metric and is_overruled(sensed, geometry.inverse_depths)
         if misregistered:

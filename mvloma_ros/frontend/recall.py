@@ -1,6 +1,6 @@
-"""Keyframes beyond the window: snapshots of them, and stars of snapshots."""
+"""Keyframes beyond the window: their snapshots, a cache of their features, and stars of them."""
 
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Hashable, Sequence
 from dataclasses import replace
 from types import SimpleNamespace
 from zlib import crc32
@@ -10,53 +10,51 @@ import numpy as np
 
 from mvloma_ros.core.estimate import Estimate, Scale, Status
 from mvloma_ros.core.frame import Frame
-from mvloma_ros.core.published import Key, PublishedKeyframe, Snapshot
-from mvloma_ros.core.star import Star
-from mvloma_ros.frontend.depth import inverse_depths_at
-from mvloma_ros.frontend.pipeline import FrontEnd
-from mvloma_ros.frontend.solver import View
+from mvloma_ros.core.local_map import scale_between
+from mvloma_ros.core.star import Snapshot, Star
+from mvloma_ros.frontend.solver import StarSolver, View
 from mvloma_ros.io.images.decoding import decode_image
 
 _JPEG_QUALITY = 90
-_CACHED_VIEWS = 12
-"""A loop's candidates come up several times in a row."""
+_LARGEST_KEPT = 2**21
+"""Pixels. An old keyframe's image is only for drawing, and a larger one is left black."""
 
 
 class Recall:
-    def __init__(self, front_end: FrontEnd) -> None:
-        self._front_end, self._solver = front_end, front_end.solver
-        self._cache: dict[object, View] = {}
+    def __init__(self, solver: StarSolver) -> None:
+        self._solver = solver
+        self._cache: dict[Hashable, View] = {}
+        """The least recently used first."""
+        self.cached_bytes = 0
 
-    def snapshot(self, star: Star) -> Snapshot:
-        """Of the star that the front end has just made."""
-        matcher, center, frame = self._solver.matcher, star.center, star.center.frame
-        pixels = frame.pixels(matcher.uses_colour)
+    def snapshot(self, star: Star, center: View, seeing_since: int) -> Snapshot:
+        matcher, keyframe = self._solver.matcher, star.center
+        pixels = center.frame.pixels(matcher.uses_colour)
         pixels = pixels[..., ::-1] if pixels.ndim == 3 else pixels
         jpeg = cv2.imencode(".jpg", pixels, [cv2.IMWRITE_JPEG_QUALITY, _JPEG_QUALITY])[1]
-        depths, metric = (
-            star.inverse_depths,
-            any(e.estimate.scale is Scale.METRIC for e in star.edges),
-        )
         if all(edge.estimate.status is Status.FAILED for edge in star.edges):
-            metric = frame.depth is not None and not star.misregistered
-            depths = inverse_depths_at(frame, center.keypoints) if metric else depths
-        keyframe = PublishedKeyframe(
-            Key(star.run_id, center.id),
-            frame.stamp_ns,
-            frame.frame_id,
-            center.keypoints,
-            depths.astype(np.float32),
-            metric,
-        )
-        descriptor = matcher.describe(self._front_end.window[0].features)
-        return Snapshot(
+            metric = bool(np.isfinite(keyframe.sensed).any())
+            keyframe = replace(keyframe, inverse_depths=keyframe.sensed, metric=metric)
+        snapshot = Snapshot(
             keyframe,
-            frame.camera,
-            descriptor,
+            matcher.describe(center.features),
             matcher.descriptor_space,
-            np.array(jpeg, np.uint8),
-            self._front_end.seeing_since,
+            np.array(jpeg, np.uint8).ravel(),
+            seeing_since,
         )
+        self._keep(_name(snapshot), center)
+        return snapshot
+
+    def at_hand(self, snapshots: Sequence[Snapshot], most: int) -> list[View]:
+        """The first few that a live star can afford: cached ones, and one other."""
+        views: list[View] = []
+        extracted = False
+        for snapshot in snapshots:
+            missing = _name(snapshot) not in self._cache
+            if len(views) < most and not (missing and extracted):
+                views.append(self._view(snapshot))
+                extracted |= missing
+        return views
 
     def describe(self, snapshot: Snapshot) -> Snapshot:
         """The same, with the running model's descriptor."""
@@ -72,58 +70,70 @@ class Recall:
             yield
         known = center.keyframe
         if not (known.inverse_depths > 0).any():
-            return self._solver.solve(views[0], views[1:], known.key.run_id)
-        depths = known.inverse_depths.astype(np.float64)
-        star = self._solver.solve(views[0], views[1:], known.key.run_id, depths)
-        edges = [replace(e, estimate=_at_scale(e.estimate, known.metric)) for e in star.edges]
-        return replace(star, edges=edges, inverse_depths=depths)
+            return self._solver.solve(views[0], views[1:])
+        if known.metric:
+            star = self._solver.solve(views[0], views[1:], known.inverse_depths.astype(np.float64))
+            unit = None
+        else:
+            # Triangulated depths may be a plane's twin, or a rotation's. They give only the scale.
+            star = self._solver.solve(views[0], views[1:])
+            unit = scale_between(star.center.inverse_depths, known.inverse_depths)
+        edges = [replace(edge, estimate=_at_scale(edge.estimate, unit)) for edge in star.edges]
+        return replace(star, center=known, edges=edges)
 
     def _view(self, snapshot: Snapshot) -> View:
-        wanted = snapshot.keyframe
-        for view in self._front_end.window:
-            frame = view.keyframe.frame
-            if (
-                (Key(self._front_end.run_id, view.keyframe.id), frame.stamp_ns, frame.camera)
-                == (wanted.key, wanted.stamp_ns, snapshot.camera)
-            ) and np.array_equal(view.keyframe.keypoints, wanted.keypoints):
-                return view
-        content = crc32(snapshot.jpeg.tobytes()), wanted.keypoints.tobytes(), snapshot.camera
-        name = wanted.key, wanted.stamp_ns, wanted.frame_id, content
-        self._cache[name] = (
-            self._cache.pop(name) if name in self._cache else self._extracted(snapshot)
-        )
-        if len(self._cache) > _CACHED_VIEWS:
-            del self._cache[next(iter(self._cache))]
-        return self._cache[name]
+        name = _name(snapshot)
+        return self._keep(name, self._cache.get(name) or self._extracted(snapshot))
+
+    def _keep(self, name: Hashable, view: View) -> View:
+        if name in self._cache:
+            self.cached_bytes -= _size(self._cache.pop(name))
+        image = view.frame.image
+        if image.size > _LARGEST_KEPT:
+            image = np.broadcast_to(np.uint8(0), image.shape)
+        frame = replace(view.frame, image=image, depth=None, colour=None)
+        self._cache[name] = view = replace(view, sight=replace(view.sight, frame=frame))
+        self.cached_bytes += _size(view)
+        while self.cached_bytes > self._solver.settings.feature_memory * 2**20:
+            self.cached_bytes -= _size(self._cache.pop(next(iter(self._cache))))
+        return view
 
     def _extracted(self, snapshot: Snapshot) -> View:
         known, message = snapshot.keyframe, SimpleNamespace(format="jpeg", data=snapshot.jpeg)
         frame = Frame(
             known.stamp_ns,
             decode_image(message),
-            snapshot.camera,
+            known.camera,
             frame_id=known.frame_id,
             colour=lambda: decode_image(message, colour=True),
         )
-        view = self._solver.view(
-            frame, known.key.id, known.keypoints if len(known.keypoints) else None
-        )
-        # Only its features are needed from here on, and a request's images could be huge.
-        frame = replace(frame, image=np.broadcast_to(np.uint8(0), frame.image.shape), colour=None)
-        keyframe, sight = replace(view.keyframe, frame=frame), replace(view.sight, frame=frame)
-        return replace(view, keyframe=keyframe, sight=sight)
+        keypoints = known.keypoints if len(known.keypoints) else None
+        return self._solver.view(frame, known.key.id, known.key.run_id, keypoints)
 
 
-def _at_scale(estimate: Estimate, metric: bool) -> Estimate:
-    """Given depths come out as metres, whatever their unit. An edge that ignored them has none."""
-    if estimate.scale is Scale.METRIC:
-        return estimate if metric else replace(estimate, scale=Scale.STAR)
+def _name(snapshot: Snapshot) -> Hashable:
+    """A snapshot that a user made may have any key, so its content counts too."""
+    known = snapshot.keyframe
+    content = crc32(known.keypoints.tobytes(), crc32(snapshot.jpeg.tobytes()))
+    return known.key, known.stamp_ns, known.frame_id, known.camera, content
+
+
+def _size(view: View) -> int:
+    picture, image = view.sight.picture, view.frame.image
+    arrays = picture.thumbnail, picture.patches, view.sight.rays
+    return view.features.nbytes + sum(a.nbytes for a in arrays) + min(image.size, _LARGEST_KEPT)
+
+
+def _at_scale(estimate: Estimate, unit: float | None) -> Estimate:
+    """From the star's scale to the given depths', in which its unit is that long, if known."""
     pose = estimate.neighbor_from_center
-    if estimate.scale is Scale.UNIT or pose is None:
+    if estimate.scale is not Scale.STAR or pose is None:
         return estimate
-    stretch = 1 / float(np.linalg.norm(pose.translation))
+    stretch = unit or 1 / float(np.linalg.norm(pose.translation))
     factors = np.repeat([stretch, 1.0], 3)
-    covariance = estimate.covariance * np.outer(factors, factors)
     return replace(
-        estimate, scale=Scale.UNIT, neighbor_from_center=pose.scaled(stretch), covariance=covariance
+        estimate,
+        scale=Scale.STAR if unit else Scale.UNIT,
+        neighbor_from_center=pose.scaled(stretch),
+        covariance=estimate.covariance * np.outer(factors, factors),
     )

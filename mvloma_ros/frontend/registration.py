@@ -9,10 +9,11 @@ from collections import deque
 from itertools import product
 
 import numpy as np
+from numpy.typing import NDArray
 
 from mvloma_ros.core.estimate import Scale, Status
+from mvloma_ros.core.frame import Frame
 from mvloma_ros.core.pose import Array
-from mvloma_ros.core.star import Keyframe
 from mvloma_ros.frontend.depth import inverse_depths_at
 from mvloma_ros.geometry.star import StarGeometry
 
@@ -44,16 +45,16 @@ class RegistrationCheck:
         self._skipped = (self._skipped + 1) % _INTERVAL
         return self.failed or len(self._gains) < _STARS or not self._skipped
 
-    def add(self, center: Keyframe, monocular: StarGeometry) -> None:
+    def add(self, frame: Frame, keypoints: NDArray[np.float32], monocular: StarGeometry) -> None:
         """`monocular` was estimated without the depth image."""
         known = np.flatnonzero(monocular.inverse_depths > 0)
         verdicts = {(estimate.status, estimate.scale) for estimate in monocular.estimates}
         if len(known) < _POINTS.start or (Status.OK, Scale.STAR) not in verdicts:
             return
-        known, camera = known[:: len(known) // _POINTS.stop + 1], center.frame.camera
+        known, camera = known[:: len(known) // _POINTS.stop + 1], frame.camera
         middle, zooms, shifts = (camera.cx, camera.cy), _TRIED[:, None, :1], _TRIED[:, None, 1:]
-        pixels = (center.keypoints[known] - middle) * zooms + middle + shifts * camera.width
-        costs = _costs(inverse_depths_at(center.frame, pixels) / monocular.inverse_depths[known])
+        pixels = (keypoints[known] - middle) * zooms + middle + shifts * camera.width
+        costs = _costs(inverse_depths_at(frame, pixels) / monocular.inverse_depths[known])
         gains = costs[0] - costs
         self._gains.append(np.array([np.nansum(gains, 1), np.isfinite(gains).sum(1)]))
         gain, points = sum(self._gains, np.zeros((2, len(_TRIED))))

@@ -12,11 +12,13 @@ import torch
 from numpy.typing import NDArray
 from threadpoolctl import ThreadpoolController
 
+from mvloma_ros.core.estimate import Scale
 from mvloma_ros.core.frame import Frame, Grey
 from mvloma_ros.core.matches import Matches
 from mvloma_ros.core.pose import Array
 from mvloma_ros.core.settings import TUNABLE, MatcherSettings, Settings
-from mvloma_ros.core.star import Edge, Keyframe, StageTimes, Star
+from mvloma_ros.core.star import Edge, Key, Keyframe, StageTimes, Star
+from mvloma_ros.frontend.depth import inverse_depths_at
 from mvloma_ros.frontend.mask import ViewMask
 from mvloma_ros.frontend.picture import Picture, Sight
 from mvloma_ros.frontend.poses import verified_poses
@@ -29,10 +31,14 @@ from mvloma_ros.matching.star_matcher import Features, StarMatcher
 class View:
     """A keyframe with its features, which are computed once."""
 
-    keyframe: Keyframe
+    key: Key
     features: Features
     sight: Sight
     milliseconds: float
+
+    @property
+    def frame(self) -> Frame:
+        return self.sight.frame
 
 
 class StarSolver:
@@ -55,21 +61,23 @@ class StarSolver:
         return self._mask.fitted(frame.image) if self._mask else None
 
     def view(
-        self, frame: Frame, keyframe_id: int, keypoints: NDArray[np.float32] | None = None
+        self,
+        frame: Frame,
+        keyframe_id: int,
+        run_id: int = 0,
+        keypoints: NDArray[np.float32] | None = None,
     ) -> View:
         """With `keypoints`, it has those and no others."""
         start = time.perf_counter()
         mask = self.mask_of(frame) if keypoints is None else None
         features = self.matcher.extract(frame.pixels(self.matcher.uses_colour), mask, keypoints)
-        keyframe = Keyframe(keyframe_id, frame, features.keypoints)
         sight = Sight.of(frame, Picture.of(frame.image, mask), float(features.pixel_size.mean()))
-        return View(keyframe, features, sight, 1e3 * (time.perf_counter() - start))
+        return View(Key(run_id, keyframe_id), features, sight, 1e3 * (time.perf_counter() - start))
 
     def solve(
         self,
         center: View,
         neighbors: Sequence[View],
-        run_id: int = 0,
         inverse_depths: Array | None = None,
         registration: RegistrationCheck | None = None,
     ) -> Star:
@@ -79,26 +87,35 @@ class StarSolver:
         """
         start = time.perf_counter()
         matches = self._match(center.features, [view.features for view in neighbors])
-        matched = time.perf_counter()
+        matched, frame, keypoints = time.perf_counter(), center.frame, center.features.keypoints
         # On matrices this small BLAS threads gain nothing, and they spin on after each call.
         with self._libraries.limit(limits=1, user_api="blas"):
             checks = edge_checks(center.sight, [view.sight for view in neighbors], matches)
             poses = verified_poses(
-                center.keyframe, checks, self.settings, inverse_depths, registration, self._pool
+                frame, keypoints, checks, self.settings, inverse_depths, registration, self._pool
             )
-        edges = list(map(Edge, [view.keyframe for view in neighbors], matches, poses.estimates))
+        edges = [
+            Edge(view.key, view.frame.stamp_ns, found, estimate)
+            for view, found, estimate in zip(neighbors, matches, poses.estimates, strict=True)
+        ]
+        sensed = inverse_depths_at(frame, keypoints).astype(np.float32)
+        if poses.misregistered or (registration and registration.failed):
+            sensed[:] = np.nan
+        keyframe = Keyframe(
+            center.key,
+            frame.stamp_ns,
+            frame.frame_id,
+            frame.camera,
+            keypoints,
+            poses.inverse_depths.astype(np.float32),
+            any(estimate.scale is Scale.METRIC for estimate in poses.estimates),
+            sensed,
+        )
         times = StageTimes(
             center.milliseconds, 1e3 * (matched - start), 1e3 * (time.perf_counter() - matched)
         )
-        return Star(
-            run_id,
-            center.keyframe,
-            edges,
-            poses.inverse_depths,
-            times,
-            poses.unexplained,
-            poses.misregistered,
-        )
+        frames = [view.frame for view in (center, *neighbors)]
+        return Star(keyframe, edges, times, frames, poses.unexplained, poses.misregistered)
 
     def _match(self, center: Features, neighbors: list[Features]) -> list[Matches]:
         try:

@@ -47,14 +47,14 @@ class StarPicture:
     def of(cls, star: Star) -> "StarPicture":
         spokes = [
             Spoke(
-                edge.neighbor.frame.image,
+                frame.image,
                 edge.matches.center_pixels[edge.estimate.inliers],
                 edge.matches.neighbor_pixels[edge.estimate.inliers],
                 edge.estimate.status.value,
             )
-            for edge in star.edges[: len(_PLACES)]
+            for edge, frame in zip(star.edges[: len(_PLACES)], star.frames[1:], strict=False)
         ]
-        return cls(star.center.id, star.center.frame.image, spokes)
+        return cls(star.center.key.id, star.frames[0].image, spokes)
 
     def jpeg(self) -> bytes:
         return cv2.imencode(".jpg", self.drawn(), [cv2.IMWRITE_JPEG_QUALITY, 85])[1].tobytes()

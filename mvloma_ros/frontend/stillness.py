@@ -9,8 +9,9 @@ import numpy as np
 from mvloma_ros.core.limits import MAX_KEYPOINTS
 from mvloma_ros.core.matches import Matches
 from mvloma_ros.core.pose import Array, Mask
-from mvloma_ros.frontend.depth import inverse_depth_sigma, inverse_depths_at
+from mvloma_ros.frontend.depth import inverse_depths_at
 from mvloma_ros.frontend.picture import AGREEMENT, MIN_CELLS, Sight
+from mvloma_ros.geometry.depth_noise import inverse_depth_sigma
 
 _STAYS_PUT = 1.5
 """In working pixels: the error of a match."""

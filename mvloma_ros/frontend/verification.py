@@ -14,9 +14,10 @@ from mvloma_ros.core.estimate import Estimate, Scale, Status
 from mvloma_ros.core.frame import Frame
 from mvloma_ros.core.matches import Matches
 from mvloma_ros.core.pose import Array, Mask, Pose
-from mvloma_ros.frontend.depth import inverse_depth_sigma, inverse_depths_at
+from mvloma_ros.frontend.depth import inverse_depths_at
 from mvloma_ros.frontend.picture import AGREEMENT, MIN_CELLS, Sight
 from mvloma_ros.frontend.stillness import Stillness, stillness_of
+from mvloma_ros.geometry.depth_noise import inverse_depth_sigma
 from mvloma_ros.geometry.observations import Observations
 
 # Shares of the matches: enough to rival the rest, and nearly all.

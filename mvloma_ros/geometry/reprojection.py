@@ -1,203 +1,232 @@
-"""A star's reprojection errors, and their normal equations.
+"""The reprojection model, for a star, a window of keyframes and a whole map alike.
 
-A twist is (translation, rotation). Each view has one for its rolling shutter: how far the camera
-moves between the optical axis's row and a row one focal length below. The unknowns are a twist
-for each of the E poses, the E + 1 shutters with the centre's last, and each track's inverse depth.
+A landmark is a ray r of its host view over an inverse depth q. In homogeneous form it reaches a
+target view as p = R r + q t, which stays finite at infinity (Civera et al., 2008). The lens is
+linearised about the observed ray, so the error in sigmas is W p / (n . p), whatever the lens model:
+n is the normal of the plane through that ray's tip, and W the pixel's Jacobian there, over sigma.
+
+A twist x = (v, w) moves a point by x(p) = w x p + q v. A rolling shutter is one twist s for each
+view, the motion during the readout of one focal length of rows (Albl et al., 2015). A point seen at
+row y, in focal lengths below the axis, is then p + y s(p). In the host that is undone:
+
+    p = T (r - y_host s_host(r)),    p <- p + y_target s_target(p)
+
+With J the error's Jacobian by a twist of the target, that of the host's pose is -J Ad(T), and each
+shutter's is its pose's times the row. Terms of second order in the shutters are left out.
+
+A small change of the lens changes the host's r and the target's W. W must follow it in full: were
+only its ray to move, a lens that shrinks the image would seem to shrink the noise, and would win.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.spatial.transform import Rotation
 
+from mvloma_ros.core.camera import LENS_TERMS
 from mvloma_ros.core.pose import Array, cross_matrices
-from mvloma_ros.geometry.observations import MIN_DEPTH, Observations, on_planes
-from mvloma_ros.geometry.robust import robust_cost, robust_weights
+from mvloma_ros.geometry.observations import MIN_DEPTH, on_planes
 
-_MAX_ROW = 2.0
-_CELL = 0.1
-"""In focal lengths."""
+Indices = NDArray[np.intp]
+Floats = NDArray[Any]
+"""Of either precision."""
+MAX_ROW = 2.0
+"""In focal lengths. A pinhole's rays near 90 degrees would otherwise get any row."""
 
 
 @dataclass(frozen=True)
-class Depths:
-    """Inverse depths, by the centre's keypoint index, and the information of each."""
+class Measurements:
+    """N observations of landmarks, none of them in its host. They set the precision of the work."""
 
-    inverse: Array
-    information: Array
-
-    @classmethod
-    def unknown(cls, count: int) -> "Depths":
-        return cls(np.zeros(count), np.zeros(count))
+    hosts: Indices
+    targets: Indices
+    landmarks: Indices
+    rays: Floats
+    """[N, 3] in the host."""
+    host_rows: Floats
+    normals: Floats
+    """[N, 3]; this and the next two are as in `Observations`."""
+    whiten: Floats
+    to_row: Floats
+    sensed: Floats | None = None
+    """[N, 2]: the target's measured inverse depth, and one over its sigma, or 0 if it has none."""
+    whiten_by_lens: Floats | None = None
+    """[N, 2, 3, LENS_TERMS]: how the target's lens changes `whiten`."""
+    ray_by_lens: Floats | None = None
+    """[N, 3, LENS_TERMS]: how the host's lens moves the ray of a fixed pixel."""
 
 
 @dataclass(frozen=True)
 class Unknowns:
     poses: Array
-    """[E, 3, 4]."""
+    """[V, 3, 4] camera from world."""
     shutters: Array
-    """[E + 1, 6]."""
+    """[V, 6]."""
+    lenses: Array
+    """[V, LENS_TERMS]: the change since the measurements were made."""
     inverse_depths: Array
 
     def moved(self, step: Array, depth_step: Array) -> "Unknowns":
-        twists, edges = step.reshape(-1, 6), len(self.poses)
-        poses = Rotation.from_rotvec(twists[:edges, 3:]).as_matrix() @ self.poses
-        poses[:, :, 3] += twists[:edges, :3]
+        """`step` [V, 12 + LENS_TERMS] holds each view's pose twist, shutter and lens."""
+        poses = Rotation.from_rotvec(step[:, 3:6]).as_matrix() @ self.poses
+        poses[:, :, 3] += step[:, :3]
         depths = np.maximum(self.inverse_depths + depth_step, 0)
-        return Unknowns(poses, self.shutters + twists[edges:], depths)
+        return Unknowns(poses, self.shutters + step[:, 6:12], self.lenses + step[:, 12:], depths)
 
 
 @dataclass(frozen=True)
 class Fit:
-    """Arrays of all N matches have N last, so that NumPy works on long rows."""
+    """Arrays of observations end in [P, C], as `Reprojection` lays them out."""
 
     unknowns: Unknowns
-    points: Array
-    """[3, N] in the neighbours, times the inverse depth."""
-    by_depth: Array
-    """[3, N]: how they move with it."""
-    depths: Array
-    """Of `points`, along their normals."""
-    errors: Array
-    squared_errors: Array
+    relative: Array
+    """[P, 3, 4] target from host."""
+    inverse_depths: Floats
+    whiten: Floats
+    points: Floats
+    """[3, P, C]: p."""
+    depths: Floats
+    """n . p."""
+    errors: Floats
+    """[2 or 3, P, C] in sigmas: along x, along y, and of the sensed inverse depth."""
+    squared_errors: Floats
+    """Of the pixel."""
 
 
-@dataclass(frozen=True)
-class System:
-    """The normal equations of the P = 12 E + 6 twists' parts, with the K depths eliminated."""
+class Reprojection:
+    """The observations of one pair of views fill P chunks of C, so that NumPy works in batches.
 
-    matrix: Array
-    gradient: Array
-    coupling: Array
-    """[P, K]."""
-    depth_information: Array
-    depth_gradient: Array
-    depth_variance: Array
-    """[K]; zero for the depths that are held."""
-    noise: Array
-    """[E]: each edge's variance, as a multiple of what its sigmas claim."""
+    Padding has no error and no Jacobian.
+    """
 
-    def depth_step(self, step: Array) -> Array:
-        return -self.depth_variance * (self.depth_gradient + step @ self.coupling)
+    def __init__(self, given: Measurements, moving: NDArray[np.bool_]) -> None:
+        """Pairs with a view that is `moving` [V] come first, in `active` chunks."""
+        still = ~(moving[given.hosts] | moving[given.targets])
+        pairs = (still * len(moving) + given.hosts) * len(moving) + given.targets
+        order = np.argsort(pairs, kind="stable")
+        starts = np.flatnonzero(np.diff(pairs[order], prepend=-1))
+        counts = np.diff(starts, append=len(order))
+        # Wide chunks are faster, and waste more on padding.
+        width = int(np.clip(8 * round(len(order) / max(len(starts), 1) / 16), 8, 64))
+        chunks = -(-counts // width)
+        self.slots = np.empty(len(order), np.intp)
+        """Where each of the N lies in the flattened layout."""
+        first_slots = width * (np.cumsum(chunks) - chunks)
+        self.slots[order] = np.arange(len(order)) + np.repeat(first_slots - starts, counts)
+        first = np.repeat(order[starts], chunks)
+        source, real = np.repeat(first, width), np.zeros(len(first) * width, given.rays.dtype)
+        source[self.slots], real[self.slots] = np.arange(len(order)), 1
+        self.real = real.reshape(-1, width)
+        self.hosts, self.targets = given.hosts[first], given.targets[first]
+        self.active = int((~still[first]).sum())
 
+        def laid_out(values: NDArray[Any]) -> NDArray[Any]:
+            chosen = np.ascontiguousarray(values.take(source, 0).T)
+            return chosen.reshape(*chosen.shape[:-1], *self.real.shape)
 
-class Problem:
-    """Without `measured` depths, the normal equations hold the scale where it is."""
+        self.landmarks, self._rays = laid_out(given.landmarks), laid_out(given.rays)
+        self._host_rows = laid_out(given.host_rows).clip(-MAX_ROW, MAX_ROW)
+        self._normals, self._to_row = laid_out(given.normals), laid_out(given.to_row)
+        self._whiten = laid_out(given.whiten) * self.real
+        self._sensed = None if given.sensed is None else laid_out(given.sensed) * self.real
+        self._lens = None
+        if given.whiten_by_lens is not None and given.ray_by_lens is not None:
+            self._lens = laid_out(given.whiten_by_lens) * self.real, laid_out(given.ray_by_lens)
 
-    def __init__(self, edges: Sequence[Observations], measured: Depths | None) -> None:
-        self.measured = measured
-        counts = [len(edge) for edge in edges]
-        self.spans = [slice(end - n, end) for n, end in zip(counts, np.cumsum(counts), strict=True)]
-        self.tracks = np.concatenate([edge.tracks for edge in edges])
-        self.center = np.concatenate([edge.center for edge in edges]).T.copy()
-        self.normals = np.concatenate([edge.normals for edge in edges]).T.copy()
-        self.whiten = np.concatenate([edge.whiten for edge in edges]).T.copy()
-        self.to_row = np.concatenate([edge.to_row for edge in edges]).T.copy()
-        self.center_places = np.concatenate([edge.center_places for edge in edges]).T
-        self.center_rows = self.center_places[1].clip(-_MAX_ROW, _MAX_ROW)
-        # For each edge, the unknowns of its pose, its shutter and the centre's.
-        twists = [(e, len(edges) + e, 2 * len(edges)) for e in range(len(edges))]
-        self.columns = (6 * np.array(twists)[..., None] + np.arange(6)).reshape(-1, 18)
+    def in_order(self, values: Floats) -> Floats:
+        """[..., P, C] -> [..., N], as the measurements were given."""
+        return values.reshape(*values.shape[:-2], -1)[..., self.slots]
 
     def evaluate(self, unknowns: Unknowns) -> Fit:
-        poses, shutters = unknowns.poses, unknowns.shutters
+        dtype, hosts = self.real.dtype, unknowns.poses[self.hosts]
+        relative = unknowns.poses[self.targets]
+        relative[:, :, :3] = relative[:, :, :3] @ hosts[:, :, :3].transpose(0, 2, 1)
+        relative[:, :, 3:] -= relative[:, :, :3] @ hosts[:, :, 3:]
+        shutters = unknowns.shutters
         motions = np.concatenate([cross_matrices(shutters[:, 3:]), shutters[:, :3, None]], axis=2)
-        of_neighbor = motions[:-1, :, :3] @ poses
-        of_neighbor[:, :, 3] += shutters[:-1, :3]
-        maps = np.concatenate([poses, of_neighbor, poses[:, :, :3] @ motions[-1]], axis=1)
-        source = np.concatenate([self.center, unknowns.inverse_depths[self.tracks][None]])
-        parts = np.empty((12, len(self.tracks)))
-        for matrix, span in zip(maps, self.spans, strict=True):
-            parts[:9, span], parts[9:, span] = matrix @ source[:, span], matrix[:3, 3:]
-        points = parts[:3] + self.center_rows * parts[6:9]
+        of_target = motions[self.targets, :, :3] @ relative
+        of_target[:, :, 3] += shutters[self.targets, :3]
+        maps = np.concatenate([relative, of_target, relative[:, :, :3] @ motions[self.hosts]], 1)
+        source = np.empty((4, *self.real.shape), dtype)
+        source[:3], source[3] = self._rays, unknowns.inverse_depths[self.landmarks]
+        whiten = self._whiten
+        if self._lens:
+            of_hosts, of_targets = (
+                unknowns.lenses[v].astype(dtype) for v in (self.hosts, self.targets)
+            )
+            of_hosts[:, 0] /= 1 + of_hosts[:, 0]  # a ray goes with one over the focal length
+            source[:3] += np.einsum("qipc,pq->ipc", self._lens[1], of_hosts)
+            whiten = whiten + np.einsum("qjipc,pq->jipc", self._lens[0], of_targets)
+        parts = _per_chunk(maps.astype(dtype), source)
+        points = parts[:3] - self._host_rows * parts[6:]
         # The predicted row: with the seen one, squashing the image would shrink the noise too.
         points += self._rows(points, self._depths(points)) * parts[3:6]
         depths = self._depths(points)
-        errors = on_planes(np.einsum("jin,jn->in", self.whiten, points), depths)
-        return Fit(unknowns, points, parts[9:], depths, errors, errors[0] ** 2 + errors[1] ** 2)
+        errors = on_planes(np.einsum("jipc,jpc->ipc", whiten, points), depths) * self.real
+        squared = errors[0] ** 2 + errors[1] ** 2
+        if self._sensed is not None:
+            gaps = (source[3] / depths - self._sensed[0]) * self._sensed[1]
+            errors = np.concatenate([errors, gaps[None]])
+        return Fit(unknowns, relative, source[3], whiten, points, depths, errors, squared)
 
-    def cost(self, fit: Fit, slack: float = 1.0) -> float:
-        cost = robust_cost(fit.squared_errors, slack)
-        if self.measured is not None:
-            gap = fit.unknowns.inverse_depths - self.measured.inverse
-            cost += robust_cost(self.measured.information * gap**2)
-        return cost
+    def jacobians(self, fit: Fit, roots: Floats) -> tuple[Array, Floats]:
+        """Of `fit.errors`, each times its entry in `roots`.
 
-    def clustering(self, fit: Fit) -> Array:
-        """[E]: how many matches count as one, by how alike the errors of nearby ones are."""
-        errors = fit.errors * robust_weights(fit.squared_errors)
-        x, y = np.floor(self.center_places / _CELL).astype(np.int64) % 64
-        cells, ratios = 64 * y + x, []
-        for span in self.spans:
-            pooled = sum((np.bincount(cells[span], axis) ** 2).sum() for axis in errors[:, span])
-            ratios.append(pooled / ((errors[:, span] ** 2).sum() + 1e-12))
-        return np.maximum(ratios, 1)
+        The first, [active, 24 or 24 + 2 LENS_TERMS, rows, C], is by the target's pose, the host's,
+        the target's shutter, the host's, the target's lens and the host's. The second is by the
+        landmark's inverse depth, and has the shape of the errors.
+        """
+        dtype, scale, active = self.real.dtype, roots / fit.depths, slice(self.active)
+        by_point = np.empty((3, *fit.errors.shape), dtype)
+        by_point[:, :2] = (fit.whiten - self._normals[:, None] * fit.errors[:2]) * scale[:2]
+        if self._sensed is not None:
+            by_point[:, 2] = self._normals * (
+                -self._sensed[1] * scale[2] * fit.inverse_depths / fit.depths
+            )
+        by_depth = np.einsum("jipc,pj->ipc", by_point, fit.relative[:, :, 3].astype(dtype))
+        if self._sensed is not None:
+            by_depth[2] += self._sensed[1] * scale[2]
 
-    def linearise(self, fit: Fit, slack: float) -> System:
-        poses, inverse_depths = fit.unknowns.poses, fit.unknowns.inverse_depths
-        weights = robust_weights(fit.squared_errors, slack)
-        root, (x, y, z) = np.sqrt(weights), fit.points
-        # By the point's x, y and z; each is [2, N].
-        dx, dy, dz = (self.whiten - self.normals[:, None] * fit.errors) * (root / fit.depths)
-        rho, (tx, ty, tz) = inverse_depths[self.tracks], fit.by_depth
-        by_depth, errors = dx * tx + dy * ty + dz * tz, fit.errors * root
-        by_twist = np.array(
-            [dx * rho, dy * rho, dz * rho, y * dz - z * dy, z * dx - x * dz, x * dy - y * dx]
-        )
+        (dx, dy, dz), (x, y, z) = by_point[:, :, active], fit.points[:, active]
+        q, relative = fit.inverse_depths[active], fit.relative[active]
+        by_twist = dx * q, dy * q, dz * q, y * dz - z * dy, z * dx - x * dz, x * dy - y * dx
+        shape = self.active, 24 + 2 * LENS_TERMS * bool(self._lens), *fit.errors.shape[::2]
+        by_views = np.empty(shape)
+        for column, values in enumerate(by_twist):
+            by_views[:, column] = values.transpose(1, 0, 2)
+        flat = by_views.reshape(*shape[:2], shape[2] * shape[3])
+        np.matmul(-_adjoints(relative).transpose(0, 2, 1), flat[:, :6], out=flat[:, 6:12])
+        for start, rows in (0, self._rows(fit.points, fit.depths)), (6, self._host_rows):
+            rows = np.tile(rows[active].astype(np.float64), shape[2])[:, None]
+            np.multiply(flat[:, start : start + 6], rows, out=flat[:, start + 12 : start + 18])
+        if self._lens:
+            of_target = np.einsum("qjipc,jpc->qipc", self._lens[0], fit.points) * scale[:2]
+            by_views[:, 24:-LENS_TERMS, :2] = of_target[:, :, active].transpose(2, 0, 1, 3)
+            by_views[:, 24:-LENS_TERMS, 2:] = 0
+            for term, motion in enumerate(self._lens[1], start=24 + LENS_TERMS):
+                turned = _per_chunk(relative[:, :, :3].astype(dtype), motion[:, active])
+                by_views[:, term] = np.einsum("jipc,jpc->pic", by_point[:, :, active], turned)
+            by_views[:, -LENS_TERMS] /= (1 + fit.unknowns.lenses[self.hosts[active], :1, None]) ** 2
+        return by_views, by_depth
 
-        steepness = by_depth[0] ** 2 + by_depth[1] ** 2
-        slope = by_depth[0] * errors[0] + by_depth[1] * errors[1]
-        information, depth_gradient = (
-            np.bincount(self.tracks, values, len(inverse_depths)).astype(np.float64)
-            for values in (steepness, slope)
-        )
-        if self.measured is not None:
-            gap = inverse_depths - self.measured.inverse
-            pull = self.measured.information * robust_weights(self.measured.information * gap**2)
-            information, depth_gradient = information + pull, depth_gradient + pull * gap
-        # A point pressed against infinity stays there.
-        variance = ((inverse_depths > 0) | (depth_gradient < 0)) / (information * 1.000001 + 1e-9)
-        redundancy = (2 - steepness / (information[self.tracks] + 1e-12)) * weights
-        mixed = by_twist[:, 0] * by_depth[0] + by_twist[:, 1] * by_depth[1]
-        rows = self._rows(fit.points, fit.depths)
-        shares = np.array([np.ones_like(z), rows, self.center_rows])[:, None]
+    def _depths(self, points: Floats) -> Floats:
+        return np.maximum(np.einsum("jpc,jpc->pc", self._normals, points), MIN_DEPTH)
 
-        size = 12 * len(poses) + 6
-        matrix, coupling = np.zeros((size, size)), np.zeros((len(inverse_depths), size))
-        gradient, noise = np.zeros(size), np.zeros(len(poses))
-        for edge, (span, adjoint) in enumerate(zip(self.spans, _adjoints(poses), strict=True)):
-            columns, tracks, share = self.columns[edge], self.tracks[span], shares[..., span]
-            jacobian = (share[:, :, None] * by_twist[..., span]).reshape(18, -1)
-            jacobian[12:] = adjoint.T @ jacobian[12:]
-            matrix[columns[:, None], columns] += jacobian @ jacobian.T
-            residuals = errors[:, span].ravel()
-            gradient[columns] += jacobian @ residuals
-            own, shutter, center = share * mixed[:, span]
-            coupling[tracks, columns[0] : columns[0] + 6] = own.T
-            coupling[tracks, columns[6] : columns[6] + 6] = shutter.T
-            coupling[tracks, -6:] += center.T @ adjoint
-            noise[edge] = (residuals @ residuals + 5) / max(redundancy[span].sum() - 5, 1)
-        if self.measured is None:
-            # Hold the scale: the mean inverse depth, weighted by how well each is known.
-            growth = np.zeros(size)
-            growth.reshape(-1, 6)[: len(poses), :3] = poses[:, :, 3]
-            gauge = matrix @ growth
-            matrix += np.outer(gauge, gauge) / (growth @ gauge + 1e-12)
-        scaled = coupling * np.sqrt(variance)[:, None]
-        matrix -= scaled.T @ scaled
-        gradient -= (variance * depth_gradient) @ coupling
-        return System(matrix, gradient, coupling.T, information, depth_gradient, variance, noise)
+    def _rows(self, points: Floats, depths: Floats) -> Floats:
+        return np.clip(np.einsum("jpc,jpc->pc", self._to_row, points) / depths, -MAX_ROW, MAX_ROW)
 
-    def _depths(self, points: Array) -> Array:
-        return np.maximum(np.einsum("jn,jn->n", self.normals, points), MIN_DEPTH)
 
-    def _rows(self, points: Array, depths: Array) -> Array:
-        return np.clip(np.einsum("jn,jn->n", self.to_row, points) / depths, -_MAX_ROW, _MAX_ROW)
+def _per_chunk(matrices: Floats, vectors: Floats) -> Floats:
+    """[P, i, j] and [j, P, C] -> [i, P, C]."""
+    products = np.empty((matrices.shape[1], *vectors.shape[1:]), vectors.dtype)
+    np.matmul(matrices, vectors.transpose(1, 0, 2), out=products.transpose(1, 0, 2))
+    return products
 
 
 def _adjoints(poses: Array) -> Array:
-    """[E, 6, 6]: they turn a twist of the centre's frame into one of the neighbour's."""
+    """[P, 6, 6]: they turn a twist of the host's frame into one of the target's."""
     adjoints = np.zeros((len(poses), 6, 6))
     adjoints[:, :3, :3] = adjoints[:, 3:, 3:] = poses[:, :, :3]
     adjoints[:, :3, 3:] = cross_matrices(poses[:, :, 3]) @ poses[:, :, :3]

@@ -9,7 +9,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from mvloma_ros.core.pose import Array
-from mvloma_ros.geometry.reprojection import System
 
 # Errors of nearby matches are not independent: this many count as one.
 _CORRELATION = 2.0
@@ -22,6 +21,12 @@ _TRAVEL = 0.5
 _UNMODELLED = 0.4
 # What a good calibration leaves over, in radians.
 _CALIBRATION = 3e-4
+
+
+def shutter_information(spreads: Array, depths: Array) -> Array:
+    """[V, 6] of the twists of views with those spreads and scene depths."""
+    sizes = np.repeat(np.column_stack([_TRAVEL * depths, np.ones(len(depths))]), 3, axis=1)
+    return _CORRELATION / (sizes * spreads[:, None]) ** 2
 
 
 @dataclass(frozen=True)
@@ -56,16 +61,19 @@ class ShutterPrior:
     def cost(self, shutters: Array) -> float:
         return float(self.information(self.likely) @ shutters.ravel() ** 2) + self.complexity
 
-    def updated(self, system: System, shutters: Array) -> "ShutterPrior":
-        """Weigh each spread by its evidence, with poses, depths and twists integrated out."""
-        first = len(system.gradient) - len(self.sizes)
-        mixed = system.matrix[first:, :first]
+    def updated(self, reduced: Array, gradient: Array, shutters: Array) -> "ShutterPrior":
+        """Weigh each spread by its evidence, with poses, depths and twists integrated out.
+
+        `reduced` and `gradient` are normal equations whose last unknowns are the twists.
+        """
+        first = len(gradient) - len(self.sizes)
+        mixed = reduced[first:, :first]
         through_poses = np.linalg.solve(
-            system.matrix[:first, :first] + 1e-6 * np.eye(first),
-            np.column_stack([mixed.T, system.gradient[:first]]),
+            reduced[:first, :first] + 1e-6 * np.eye(first),
+            np.column_stack([mixed.T, gradient[:first]]),
         )
-        matrix = system.matrix[first:, first:] - mixed @ through_poses[:, :-1]
-        pull = matrix @ shutters.ravel() - system.gradient[first:] + mixed @ through_poses[:, -1]
+        matrix = reduced[first:, first:] - mixed @ through_poses[:, :-1]
+        pull = matrix @ shutters.ravel() - gradient[first:] + mixed @ through_poses[:, -1]
         strengths, axes = np.linalg.eigh(matrix * np.outer(self.sizes, self.sizes) / _CORRELATION)
         strengths = np.maximum(strengths, 0)
         pulls = (pull * self.sizes / _CORRELATION) @ axes

@@ -10,10 +10,10 @@ from mvloma_ros.core.camera import MIN_FORWARD
 from mvloma_ros.core.estimate import Estimate, Scale, Status
 from mvloma_ros.core.pose import Array, Mask
 from mvloma_ros.core.settings import PoseSettings
-from mvloma_ros.geometry.adjustment import EdgeFit, adjust_alone
+from mvloma_ros.geometry.normal_equations import Depths
 from mvloma_ros.geometry.observations import Observations
-from mvloma_ros.geometry.reprojection import Depths
 from mvloma_ros.geometry.robust import robust_cost
+from mvloma_ros.geometry.star_adjustment import EdgeFit, adjust_alone
 from mvloma_ros.geometry.structure import (
     AMPLE_SHARED,
     Structure,

@@ -7,12 +7,12 @@ import numpy as np
 
 from mvloma_ros.core.pose import Array, Mask, Pose, directions
 from mvloma_ros.geometry import ransac
-from mvloma_ros.geometry.adjustment import EdgeFit, adjust
+from mvloma_ros.geometry.normal_equations import Depths
 from mvloma_ros.geometry.observations import Observations
 from mvloma_ros.geometry.pinholes import Pinholes
-from mvloma_ros.geometry.reprojection import Depths
 from mvloma_ros.geometry.robust import robust_cost
 from mvloma_ros.geometry.rotation import align, parallax_support
+from mvloma_ros.geometry.star_adjustment import EdgeFit, adjust
 from mvloma_ros.geometry.two_view import TwoView, TwoViews, tie_margin
 
 _SEEDS_AT_A_TIME = 2

@@ -5,9 +5,9 @@ import numpy as np
 from mvloma_ros.core.estimate import UNKNOWN_VARIANCE, Estimate, Scale, Status
 from mvloma_ros.core.pose import Array, Mask, Pose, angles_between, directions
 from mvloma_ros.core.settings import PoseSettings
-from mvloma_ros.geometry.adjustment import EdgeFit
 from mvloma_ros.geometry.observations import Observations
 from mvloma_ros.geometry.rotation import fit_rotation
+from mvloma_ros.geometry.star_adjustment import EdgeFit
 from mvloma_ros.geometry.two_view import MIN_CONFIDENCE, MIN_PARALLAX_SHARE, fitting, is_supported
 
 # The largest standard deviations of an `ok` edge, in degrees, and the multiple that is hopeless.

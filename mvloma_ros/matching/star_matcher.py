@@ -56,6 +56,13 @@ class Features:
     def __len__(self) -> int:
         return len(self.keypoints)
 
+    @property
+    def nbytes(self) -> int:
+        parts = [self.positions, self.tokens, self.patches]
+        if isinstance(self.tokens, Detections):
+            parts += *self.tokens.maps, self.tokens.encoded, self.tokens.descriptors
+        return sum(part.nbytes for part in parts if isinstance(part, Tensor))
+
 
 class StarMatcher:
     """Matches a centre image against all its neighbours in one pass.

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from mvloma_ros.core.frame import Frame
 from mvloma_ros.core.pose import Array, Pose
-from mvloma_ros.io.messages.edges import header_message, info_message, transform_message
+from mvloma_ros.io.messages.basics import header_message, info_message, transform_message
 
 
 @cache

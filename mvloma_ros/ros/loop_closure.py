@@ -1,8 +1,9 @@
 """The loop_closure node: StarEdges and snapshots in, a map out."""
 
 import threading
+from collections import deque
 from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -11,44 +12,47 @@ from mvloma_msgs.msg import Snapshot, StarEdges
 from mvloma_msgs.srv import MapFile
 from rclpy.callback_groups import ReentrantCallbackGroup
 from rclpy.node import Node
+from threadpoolctl import threadpool_limits
 
-from mvloma_ros.backend.loop_closer import LoopCloser
+from mvloma_ros.checks.lens import LensCorrection
 from mvloma_ros.core.errors import InputError
-from mvloma_ros.core.published import Key, PublishedKeyframe, PublishedStar
 from mvloma_ros.core.settings import LoopClosureSettings
-from mvloma_ros.io.maps.map_file import read_map, write_map
-from mvloma_ros.io.messages.published import snapshot_of, star_of
+from mvloma_ros.core.star import Key, Star
+from mvloma_ros.core.tasks import Task, TaskThreads
+from mvloma_ros.io.maps.map_file import check_replaceable, read_map, write_map
+from mvloma_ros.io.messages.edges import star_of
+from mvloma_ros.io.messages.snapshots import snapshot_of
 from mvloma_ros.ros.diagnostics import OK, WARN, Diagnostics
 from mvloma_ros.ros.map_outputs import MapOutputs
 from mvloma_ros.ros.parameters import Parameters
 from mvloma_ros.ros.process import STEADY, explain, finish_before_exit
 from mvloma_ros.ros.remote_matcher import RemoteMatcher
 from mvloma_ros.ros.services import finished
+from mvloma_ros.system import BackEnd, Update
 
 _SNAPSHOT_SECONDS = 0.5
 """How long a star waits for its snapshot, which is published just after it."""
-_SNAPSHOTS_HELD = 256
+_QUEUED = 64
+"""Stars, and snapshots: some ten seconds of them. Beyond that the oldest are dropped."""
 
 
 class LoopClosureNode(Node):
-    """The map belongs to one thread, which takes stars in order and searches when none waits."""
+    """The map belongs to one thread, which takes stars in order. Slow work runs beside it."""
 
     def __init__(self) -> None:
         super().__init__("loop_closure", automatically_declare_parameters_from_overrides=True)
         settings = Parameters(self, LoopClosureSettings).settings
-        self._closer, self._matcher = LoopCloser(settings), RemoteMatcher(self)
-        if settings.load_map:
-            self._closer.load(read_map(_path(settings.load_map)))
-        self._outputs, self._diagnostics = (
-            MapOutputs(self, settings, self._closer),
-            Diagnostics(self),
-        )
-        self._mapper, self._arrived = ThreadPoolExecutor(1), threading.Condition()
+        threadpool_limits(1, "blas")  # the other cores are the matcher's
+        self._threads, self._arrived = TaskThreads(), threading.Condition()
+        self._outputs, self._diagnostics = MapOutputs(self, settings), Diagnostics(self)
+        self._back_end = BackEnd(settings, RemoteMatcher(self), self._publish, self._start)
+        self._stars: deque[Star] = deque(maxlen=_QUEUED)
         self._snapshots: dict[Key, Any] = {}
-        self._heard: PublishedStar | None = None
-        self._newest: PublishedKeyframe | None = None
+        self._is_taking, self._dropped, self._problem = False, 0, ""
         self._refresh: Future[None] | None = None
-        self._problem = ""
+        self._file_work: Future[Any] | None = None
+        if settings.load_map:
+            self._threads.start(self._load(_path(settings.load_map))).result()
         self._keyframes = self.create_subscription(
             Snapshot, "mvloma/keyframes", self._on_snapshot, 50
         )
@@ -66,96 +70,121 @@ class LoopClosureNode(Node):
         snapshot = snapshot_of(message)
         with self._arrived:
             self._snapshots[snapshot.keyframe.key] = snapshot
-            if len(self._snapshots) > _SNAPSHOTS_HELD:
+            if len(self._snapshots) > _QUEUED:
                 del self._snapshots[next(iter(self._snapshots))]
             self._arrived.notify()
         if snapshot.keyframe.key.id == 0:  # it has no edges, and so no message of them
-            self._on_star(PublishedStar(snapshot.keyframe, []))
+            self._on_star(Star(snapshot.keyframe, []))
 
-    def _on_star(self, star: PublishedStar) -> None:
-        self._heard = star
-        self._later(partial(self._add, star))
+    def _on_star(self, star: Star) -> None:
+        with self._arrived:
+            self._dropped += len(self._stars) == _QUEUED
+            self._stars.append(star)
+            if not self._is_taking:
+                self._is_taking = True
+                self._later(self._take_star)
+
+    def _take_star(self) -> None:
+        """One at a time, so that other steps get their turn."""
+        with self._arrived:
+            star = self._stars.popleft()
+            key, waiting = star.center.key, self._snapshots
+            if self.count_publishers(self._keyframes.topic_name):
+                self._arrived.wait_for(partial(self._has_had_its_turn, key), _SNAPSHOT_SECONDS)
+            snapshot, self._is_taking = waiting.pop(key, None), bool(self._stars)
+            if behind := self._is_taking:
+                self._later(self._take_star)
+        self._outputs.camera_frame = star.center.frame_id
+        mount = self._outputs.mounts.of(star.center.frame_id, star.center.metric)
+        self._back_end.mapper.origin = mount.origin
+        self._back_end.add(star, snapshot, behind and len(self._stars) > 1)
+
+    def _has_had_its_turn(self, key: Key) -> bool:
+        """Whether that keyframe's snapshot has come, or is not worth waiting for."""
+        return len(self._stars) > _QUEUED // 8 or any(other >= key for other in self._snapshots)
+
+    def _publish(self, update: Update) -> None:
+        self._outputs.publish(self._back_end.mapper, update)
 
     def _on_timer(self) -> None:
         if self._refresh is None or self._refresh.done():
             self._refresh = self._later(self._report)
 
     def _later(self, work: Callable[[], None]) -> "Future[None]":
-        def guarded() -> None:
-            try:
-                work()
-            except Exception as error:
+        return self._watched(self._threads.owner.submit(work))
+
+    def _start(self, task: Task[Any]) -> "Future[Any]":
+        return self._watched(self._threads.start(task))
+
+    def _watched(self, running: "Future[Any]") -> "Future[Any]":
+        def note(done: "Future[Any]") -> None:
+            if not done.cancelled() and (error := done.exception()):
                 self._problem = explain(error)
 
-        return self._mapper.submit(guarded)
+        running.add_done_callback(note)
+        return running
 
-    def _serving(self, name: str, work: Callable[[Path], str]) -> Callable[[Any, Any], Any]:
+    def _serving(self, name: str, work: Callable[[Path], Task[str]]) -> Callable[[Any, Any], Any]:
         async def serve(request: Any, response: Any) -> Any:
-            def answer() -> None:
+            def answer(before: "Future[Any] | None") -> Task[None]:
                 try:
-                    response.message, response.success = work(_path(request.path)), True
+                    if before and not before.done():
+                        raise InputError("another map is being saved or loaded; try again later")
+                    response.message = yield from work(_path(request.path))
+                    response.success = True
                 except (InputError, OSError) as error:  # the caller may be gone by now
                     self.get_logger().error(f"Cannot {name.replace('_', ' ')}: {error}")
                     raise
 
-            running = self._mapper.submit(answer)
+            running = self._threads.start(answer(self._file_work))
+            if self._file_work is None or self._file_work.done():
+                self._file_work = running
             if name == "save_map":
                 finish_before_exit(running)
             return await finished(self, running, response)
 
         return serve
 
-    def _add(self, star: PublishedStar) -> None:
-        center = star.center
-        with self._arrived:
-            if self.count_publishers(self._keyframes.topic_name):
-                self._arrived.wait_for(lambda: center.key in self._snapshots, _SNAPSHOT_SECONDS)
-            snapshot = self._snapshots.pop(center.key, None)
-        self._closer.graph.origin = self._outputs.mounts.of(center.frame_id, center.metric).origin
-        if self._closer.add(star, snapshot):
-            self._newest = center
-            self._outputs.publish_pose(center)
-            if star is self._heard:
-                self._search(center)
-
-    def _search(self, center: PublishedKeyframe) -> None:
-        loops = self._closer.search(center.key, self._matcher)
-        for link in loops:
-            self._outputs.publish_loop(center, link.neighbor, self._matcher.edges[link.neighbor])
-        if loops:
-            self._outputs.publish_pose(center)
-
-    def _save(self, path: Path) -> str:
-        if not self._closer.graph.nodes:
+    def _save(self, path: Path) -> Task[str]:
+        if not self._back_end.mapper.atlas.keyframes:
             raise InputError("there is no map yet; the camera has to move first")
-        write_map(path, self._closer.map())
-        return f"saved {len(self._closer.graph.nodes)} keyframes in {path}"
+        check_replaceable(path)
+        saved = yield from self._back_end.settled()
+        yield partial(write_map, path, saved)
+        return f"saved {len(saved.keyframes)} keyframes in {path}"
 
-    def _load(self, path: Path) -> str:
-        saved = read_map(path)
-        self._closer.load(saved)
-        if self._newest:
-            self._later(partial(self._search, self._newest))
-        return f"loaded {len(saved.nodes)} keyframes"
+    def _load(self, path: Path) -> Task[str]:
+        saved = yield partial(read_map, path)
+        count = yield from self._back_end.load(saved)
+        return f"loaded {count} keyframes" if count else "that map is here already"
 
     def _report(self) -> None:
-        closer, (problem, self._problem) = self._closer, (self._problem, "")
+        back_end, (problem, self._problem) = self._back_end, (self._problem, "")
+        mapper, problems = back_end.mapper, [problem] if problem else []
         values: dict[str, object] = {
-            "keyframes": len(closer.graph.nodes),
-            "matchable_keyframes": len(closer.places.snapshots),
-            "memory_mib": round(closer.places.bytes / 2**20),
-            "parts": len(closer.graph.parts),
-            "loop_edges": len(closer.loops),
+            "keyframes": len(mapper.atlas.keyframes),
+            "matchable_keyframes": len(mapper.budget),
+            "memory_mib": round(mapper.budget.bytes / 2**20),
+            "parts": len(mapper.atlas.submaps),
+            "loop_edges": len(back_end.closer.loops),
+            "dropped_stars": self._dropped,
+            "working_on": ", ".join(back_end.busy),
         }
-        if self._newest:
-            self._outputs.draw(self._newest)
-            values["frame"] = self._outputs.frame(self._newest.key)
-            if not closer.is_home(closer.graph.nodes[self._newest.key].part):
-                problem = problem or "not in the map; show the camera a place that it has seen"
-        self._diagnostics.publish(WARN if problem else OK, problem or "mapping", values)
+        if mapper.recent:
+            self._outputs.draw(mapper)
+            lens = LensCorrection(mapper.newest.camera, mapper.atlas.lens(mapper.newest))
+            values["frame"] = self._outputs.frame(mapper)
+            values["focal_change_percent"] = round(lens.focal_percent, 2)
+            values["lens_shift_pixels"] = round(lens.shift, 1)
+            if not mapper.is_home(mapper.newest.submap):
+                problems.append("not in the map; show the camera a place that it has seen")
+            problems += [finding.line for finding in lens.findings()]
+        self._diagnostics.publish(
+            WARN if problems else OK, "; ".join(problems) or "mapping", values
+        )
 
     def destroy_node(self) -> None:
-        self._mapper.shutdown(cancel_futures=True)
+        self._threads.stop()
         super().destroy_node()
 
 

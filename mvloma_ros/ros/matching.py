@@ -9,14 +9,15 @@ from rclpy.node import Node
 from sensor_msgs.msg import CameraInfo, Image
 
 from mvloma_ros.core.camera import Camera
+from mvloma_ros.core.limits import MAX_VIEWS
 from mvloma_ros.core.settings import Settings
 from mvloma_ros.core.star import Star
 from mvloma_ros.frontend.pipeline import FrontEnd
-from mvloma_ros.frontend.recall import Recall
 from mvloma_ros.frontend.solver import StarSolver
 from mvloma_ros.frontend.star_picture import StarPicture
-from mvloma_ros.io.messages.edges import header_message, info_message, star_message
-from mvloma_ros.io.messages.published import snapshot_message, snapshot_of
+from mvloma_ros.io.messages.basics import header_message, info_message
+from mvloma_ros.io.messages.edges import star_message
+from mvloma_ros.io.messages.snapshots import snapshot_message, snapshot_of
 from mvloma_ros.io.recordings.recording import Entry
 from mvloma_ros.ros.convert import image_message, make_message
 from mvloma_ros.ros.frames import LATCHED
@@ -36,7 +37,7 @@ class Matching:
         # Run ids start from the clock, so that they differ after a restart.
         self.front_end = FrontEnd(StarSolver(settings), run_id=time.time_ns() // 1000)
         self.wants_reset = False
-        self._recall, self._outputs, self._health = Recall(self.front_end), outputs, health
+        self._recall, self._outputs, self._health = self.front_end.recall, outputs, health
         self._settings = settings
         self._camera: Camera | None = None
 
@@ -62,18 +63,22 @@ class Matching:
         response.descriptor = described.descriptor.tolist()
         response.descriptor_space = described.descriptor_space
         star = yield from self._recall.match(center, neighbors)
-        response.star, response.success = star_message(make_message, star), True
+        response.star, response.success = star_message(make_message, star, as_asked=True), True
+
+    def suggest(self, message: Any) -> None:
+        """From a Neighbors message."""
+        self.front_end.suggest([snapshot_of(each) for each in message.keyframes[:MAX_VIEWS]])
 
     def _publish(self, star: Star, arrived: float) -> None:
-        outputs, frame = self._outputs, star.center.frame
-        header = header_message(make_message, frame.stamp_ns, frame.frame_id)
-        if frame.camera != self._camera:
-            self._camera = frame.camera
-            outputs.camera.publish(info_message(make_message, header, frame.camera))
+        outputs, center = self._outputs, star.center
+        header = header_message(make_message, center.stamp_ns, center.frame_id)
+        if center.camera != self._camera:
+            self._camera = center.camera
+            outputs.camera.publish(info_message(make_message, header, center.camera))
         if star.edges:
             outputs.edges.publish(star_message(make_message, star))
             self._health.add_star(star, time.monotonic() - arrived)
         if outputs.keyframes.get_subscription_count():
-            outputs.keyframes.publish(snapshot_message(make_message, self._recall.snapshot(star)))
+            outputs.keyframes.publish(snapshot_message(make_message, self.front_end.snapshot(star)))
         if outputs.picture.get_subscription_count():
             outputs.picture.publish(image_message(header, StarPicture.of(star).drawn()))

@@ -10,8 +10,9 @@ from mvloma_msgs.srv import MatchStar
 from rclpy.node import Node
 
 from mvloma_ros.core.errors import InputError
-from mvloma_ros.core.published import Key, PublishedStar, Snapshot
-from mvloma_ros.io.messages.published import snapshot_message, star_of
+from mvloma_ros.core.star import Snapshot, Star
+from mvloma_ros.io.messages.edges import star_of
+from mvloma_ros.io.messages.snapshots import snapshot_message
 from mvloma_ros.ros.convert import make_message
 
 _PATIENCE_SECONDS = 120
@@ -20,13 +21,9 @@ _PATIENCE_SECONDS = 120
 class RemoteMatcher:
     def __init__(self, node: Node) -> None:
         self._client = node.create_client(MatchStar, "mvloma/match_star")
-        self.edges: dict[Key, Any] = {}
-        """The Edge messages of the latest star, by neighbour."""
 
-    def match(self, center: Snapshot, neighbors: Sequence[Snapshot]) -> PublishedStar:
-        star, keys = self._call(center, neighbors).star, [n.keyframe.key for n in neighbors]
-        self.edges = dict(zip(keys, star.edges, strict=True))
-        return star_of(star, keys)
+    def match(self, center: Snapshot, neighbors: Sequence[Snapshot]) -> Star:
+        return star_of(self._call(center, neighbors).star)
 
     def describe(self, snapshot: Snapshot) -> Snapshot:
         reply = self._call(snapshot, [])

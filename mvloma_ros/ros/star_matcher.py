@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 from lifecycle_msgs.srv import ChangeState
+from mvloma_msgs.msg import Neighbors
 from mvloma_msgs.srv import MatchStar
 from rclpy.callback_groups import ReentrantCallbackGroup
 from rclpy.lifecycle import LifecycleNode, LifecycleState, TransitionCallbackReturn
@@ -42,6 +43,7 @@ class StarMatcherNode(LifecycleNode):
         for service in self.services:
             if service.srv_type is ChangeState:
                 service.callback = partial(self._change_state, service.callback)
+        self.create_subscription(Neighbors, "mvloma/neighbors", self._on_neighbors, 1)
         self.create_service(Trigger, "~/reset", self._on_reset)
         self.create_service(SetBool, "~/pause", self._on_pause)
         self.create_service(
@@ -120,6 +122,10 @@ class StarMatcherNode(LifecycleNode):
         self._matching.front_end.monitor.heard(entry.stamp_ns)
         job = partial(self._matching.process, entry, self._given.settings, time.monotonic())
         self._health.drop(Drop.PASSED_OVER, times=self._worker.submit(job))
+
+    def _on_neighbors(self, message: Any) -> None:
+        if self._matching:
+            self._matching.suggest(message)
 
     def _on_frame_error(self, error: Exception) -> None:
         if isinstance(error, MissingInput) and self._camera and self._camera.starting:

@@ -1,26 +1,25 @@
-"""The tracker node: StarEdges in, odometry out."""
+"""The tracker node: StarEdges and the local map in, odometry out."""
 
 from collections import deque
 from typing import Any
 
 import numpy as np
-from mvloma_msgs.msg import StarEdges, Tracking
+from mvloma_msgs.msg import LocalMap, StarEdges, Tracking
 from nav_msgs.msg import Odometry, Path
 from rclpy.node import Node
-from sensor_msgs.msg import CameraInfo, PointCloud2
+from sensor_msgs.msg import PointCloud2
 from tf2_msgs.msg import TFMessage
 
-from mvloma_ros.backend.tracker import Fix, State, Tracker, twist
-from mvloma_ros.core.camera import Camera
 from mvloma_ros.core.pose import Array
 from mvloma_ros.core.settings import TrackerSettings
-from mvloma_ros.io.calibration.cameras import camera_from_info
-from mvloma_ros.io.messages.published import star_of
+from mvloma_ros.io.messages.edges import star_of
+from mvloma_ros.io.messages.local_maps import local_map_of
 from mvloma_ros.ros.convert import cloud_message, stamped_pose, tf_message, xyz_message
 from mvloma_ros.ros.diagnostics import OK, WARN, Diagnostics
-from mvloma_ros.ros.frames import LATCHED, Mount, Mounts, scaled_name
+from mvloma_ros.ros.frames import Mount, Mounts, scaled_name
 from mvloma_ros.ros.parameters import Parameters
 from mvloma_ros.ros.process import STEADY
+from mvloma_ros.tracking.tracker import Fix, State, Tracker, twist
 
 _PATH_POSES = 1000
 _CLOUD_KEYFRAMES = 20
@@ -32,7 +31,6 @@ class TrackerNode(Node):
         super().__init__("tracker", automatically_declare_parameters_from_overrides=True)
         self._settings = Parameters(self, TrackerSettings).settings
         self._tracker, self._mounts = Tracker(), Mounts(self, self._settings)
-        self._camera: Camera | None = None
         self._fix: Fix | None = None
         self._poses: deque[Any] = deque(maxlen=_PATH_POSES)
         self._points: deque[Array] = deque(maxlen=_CLOUD_KEYFRAMES)
@@ -42,24 +40,17 @@ class TrackerNode(Node):
         self._cloud = self.create_publisher(PointCloud2, "mvloma/points", 1)
         self._tf = self._settings.publish_tf and self.create_publisher(TFMessage, "/tf", 100)
         self._diagnostics = Diagnostics(self)
-        self.create_subscription(CameraInfo, "mvloma/camera_info", self._on_camera, LATCHED)
+        self.create_subscription(LocalMap, "mvloma/local_map", self._on_local_map, 10)
         self.create_subscription(StarEdges, "mvloma/edges", self._on_star, 50)
         self.create_timer(1.0, self._report, clock=STEADY)
 
-    def _on_camera(self, info: Any) -> None:
-        self._camera = camera_from_info(info, rectified=False)
+    def _on_local_map(self, message: Any) -> None:
+        self._tracker.take_up(local_map_of(message))
 
     def _on_star(self, message: Any) -> None:
-        star, camera = star_of(message), self._camera
-        if camera and (camera.width, camera.height) != (
-            message.center.width,
-            message.center.height,
-        ):
-            camera = None
-        self._tracker.graph.origin = self._mounts.of(
-            star.center.frame_id, star.center.metric
-        ).origin
-        if (fix := self._tracker.add(star, camera)) is None:
+        star = star_of(message)
+        self._tracker.origin = self._mounts.of(star.center.frame_id, star.center.metric).origin
+        if (fix := self._tracker.add(star)) is None:
             return
         self._fix = fix
         self._tracking.publish(
@@ -76,9 +67,9 @@ class TrackerNode(Node):
             self._publish(fix, self._mounts.of(star.center.frame_id, fix.metric))
 
     def _publish(self, fix: Fix, mount: Mount) -> None:
-        pose = fix.node.part_from_camera @ mount.camera_from_base
+        pose = fix.keyframe.world_from_camera @ mount.camera_from_base
         frame = scaled_name(self._settings.odom_frame, fix.metric)
-        stamped = stamped_pose(fix.node.stamp_ns, frame, pose)
+        stamped = stamped_pose(fix.keyframe.stamp_ns, frame, pose)
         odometry = Odometry(header=stamped.header, child_frame_id=mount.base)
         odometry.pose.pose = stamped.pose
         odometry.pose.covariance = fix.drift.covariance(pose.translation).ravel()

@@ -10,8 +10,9 @@ from numpy.typing import NDArray
 from mvloma_ros.core.camera import Camera
 from mvloma_ros.core.errors import InputError
 from mvloma_ros.core.estimate import Scale, Status
+from mvloma_ros.core.frame import Frame
 from mvloma_ros.core.pose import Array, Pose
-from mvloma_ros.core.star import Edge, Keyframe, Star
+from mvloma_ros.core.star import Edge, Star
 from mvloma_ros.training.real_views import RealView, landings, pinhole, resampled_image
 
 _MOST_STARS = 256
@@ -88,25 +89,24 @@ class TrackStars:
         return RealView(image, spread, camera, pose.inverse())
 
     def _verified(self, star: Star) -> _TrackedStar | None:
-        center = star.center
-        points = center.frame.camera.unproject(center.keypoints) / star.inverse_depths[:, None]
-        edges = [edge for edge in star.edges if self._is_rigid(edge, points)]
+        points, keys = star.center.points(), [star.center.key, *(e.neighbor for e in star.edges)]
+        frames = dict(zip(keys, star.frames, strict=True))
+        edges = [e for e in star.edges if self._is_rigid(e, frames[e.neighbor].camera, points)]
         votes = np.zeros(len(points))
         for edge in edges:
             votes[edge.matches.center_indices[edge.estimate.inliers]] += 1
         points = points[(votes >= 2) & np.isfinite(points).all(1)]
         if len(points) < _LEAST_TRACKS:
             return None
-        keyframes = {(star.run_id, k.id): k for k in (center, *(edge.neighbor for edge in edges))}
         self._pictures = {
-            key: self._pictures.get(key) or self._picture(keyframe)
-            for key, keyframe in keyframes.items()
+            key: self._pictures.get(key) or self._picture(frames[key])
+            for key in (star.center.key, *(edge.neighbor for edge in edges))
         }
         poses = filter(None, (edge.estimate.neighbor_from_center for edge in edges))
         return _TrackedStar([*self._pictures.values()], [Pose.identity(), *poses], points)
 
-    def _is_rigid(self, edge: Edge, points: Array) -> bool:
-        estimate, camera = edge.estimate, edge.neighbor.frame.camera
+    def _is_rigid(self, edge: Edge, camera: Camera, points: Array) -> bool:
+        estimate = edge.estimate
         pose = estimate.neighbor_from_center
         if pose is None or estimate.status is not Status.OK or estimate.scale is Scale.UNIT:
             return False
@@ -118,12 +118,12 @@ class TrackStars:
         errors = np.linalg.norm(found - edge.matches.neighbor_pixels[used], axis=1)
         return bool(np.median(errors) * self._shrink(camera) < _MEDIAN_ERROR)
 
-    def _picture(self, keyframe: Keyframe) -> _Picture:
-        camera = keyframe.frame.camera
+    def _picture(self, frame: Frame) -> _Picture:
+        camera = frame.camera
         sides = np.array([camera.width, camera.height])
         scale = max(self._shrink(camera), *(self._size / sides))
         target = pinhole(camera, *(sides * scale).round().astype(int).tolist())
-        return _Picture(resampled_image(keyframe.frame, target, self._colour), target)
+        return _Picture(resampled_image(frame, target, self._colour), target)
 
     def _shrink(self, camera: Camera) -> float:
         return min(1, self._max_size / max(camera.width, camera.height))

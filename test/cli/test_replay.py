@@ -90,16 +90,12 @@ def test_tum_fr1_desk_as_folder_and_as_mcap(mvloma, tmp_path):
     frames = (entry.load() for entry in DatasetRecording(Tum(desk)))
     mvloma("replay", desk, "--output", tmp_path / "folder")
     mvloma(
-        "replay",
-        write_bag(tmp_path / "bag", camera_topics(frames)),
-        "--output",
-        tmp_path / "mcap",
-        "--no-slam",
+        "replay", write_bag(tmp_path / "bag", camera_topics(frames)), "--output", tmp_path / "mcap"
     )
     assert unnamed(tmp_path / "mcap") == unnamed(tmp_path / "folder")
     found = summary(tmp_path / "folder")
     assert found["frames"] == 307
-    assert (found["trajectory"]["parts"], found["trajectory"]["ate"] < 0.03) == (1, True)
+    assert (found["trajectory"]["parts"], found["trajectory"]["ate"] < 0.015) == (1, True)
     assert found["accuracy"]["ok_edges"] > 300
     assert found["accuracy"]["ok_but_wrong"] < 0.03 * found["accuracy"]["ok_edges"]
 

@@ -11,13 +11,13 @@ import numpy as np
 import pytest
 from support import camera_topics, write_bag
 
-from mvloma_ros.backend.graph import PoseGraph
-from mvloma_ros.backend.loop_closer import LoopCloser
+from mvloma_ros import system
 from mvloma_ros.cli.main import main
 from mvloma_ros.core.files import appending
 from mvloma_ros.io.maps.map_file import read_map
 from mvloma_ros.io.messages.edge_lines import read_edges
 from mvloma_ros.io.recordings.pose_table import read_pose_table
+from mvloma_ros.loops.closer import LoopCloser
 
 FAST = "--model", "mvloma-xs", "--window", 3, "--max-keypoints", 256
 
@@ -36,12 +36,14 @@ def test_an_exception_in_the_back_end_keeps_what_was_mapped(words, tmp_path, mon
         raise RuntimeError("indeterminate system")
 
     monkeypatch.setattr(
-        LoopCloser, "search", lambda s, key, m: (fail if key.id == 4 else search)(s, key, m)
+        LoopCloser,
+        "search",
+        lambda closer, number: (fail if number == 4 else search)(closer, number),
     )
-    monkeypatch.setattr(PoseGraph, "settle", fail)
+    monkeypatch.setattr(system, "adjusted", fail)
     with pytest.raises(RuntimeError, match="indeterminate"):
         main(words)
-    assert len(read_map(tmp_path / "maps/site.map").nodes) == 5
+    assert len(read_map(tmp_path / "maps/site.map").keyframes) == 5
     assert len(read_pose_table(tmp_path / "trajectory.txt")) == 5
     assert json.loads((tmp_path / "summary.json").read_text())["partial"]
 
@@ -66,7 +68,7 @@ def test_a_map_whose_disk_fills_up_goes_beside_the_results(words, tmp_path, monk
     monkeypatch.setattr(np, "savez", cramped)
     assert main(words) == 2
     assert "No space left" in capsys.readouterr().err
-    assert len(read_map(tmp_path / "rescued.map").nodes) > 5
+    assert len(read_map(tmp_path / "rescued.map").keyframes) > 5
     assert not list((tmp_path / "maps").iterdir())
 
 
@@ -77,7 +79,7 @@ def test_sigterm_lets_the_final_save_finish(words, tmp_path, monkeypatch):
     )
     assert main(words) == 130
     assert [path.name for path in (tmp_path / "maps").iterdir()] == ["site.map"]
-    assert len(read_map(tmp_path / "maps/site.map").nodes) > 5
+    assert len(read_map(tmp_path / "maps/site.map").keyframes) > 5
     assert (tmp_path / "report.html").exists()
 
 

@@ -88,7 +88,9 @@ def test_a_monocular_run_rejoins_after_a_blackout_and_its_map_relocalises_anothe
     assert "in the loaded map" in printed
     assert summary(second)["trajectory"]["relocalised"] is True
     assert_at(read_trajectory(second / "trajectory.txt"), again[-1], 8)
-    assert len(read_map(saved).nodes) == summary(first)["keyframes"] + summary(second)["keyframes"]
+    assert (
+        len(read_map(saved).stamps()) == summary(first)["keyframes"] + summary(second)["keyframes"]
+    )
 
 
 def test_a_map_of_another_place_is_not_joined(mvloma, tour, folder, tmp_path):

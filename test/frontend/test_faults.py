@@ -23,7 +23,7 @@ def solver_with(**settings):
 def assert_true(star, frames, poses):
     truth = {frame.stamp_ns: pose for frame, pose in zip(frames, poses, strict=True)}
     for edge in star.edges:
-        expected = truth[edge.neighbor.frame.stamp_ns].inverse() @ truth[star.center.frame.stamp_ns]
+        expected = truth[edge.neighbor_stamp_ns].inverse() @ truth[star.center.stamp_ns]
         assert edge.estimate.status is Status.OK
         assert edge.estimate.neighbor_from_center.angle_to(expected) < 4
 

@@ -27,7 +27,7 @@ def run(frames, poses, depth=False, **settings):
     edges = []
     for star in front_end.stars(f if depth else replace(f, depth=None) for f in frames):
         for edge in star.edges:
-            center, neighbor = (truth[k.frame.stamp_ns] for k in (star.center, edge.neighbor))
+            center, neighbor = (truth[ns] for ns in (star.center.stamp_ns, edge.neighbor_stamp_ns))
             found = edge.estimate.neighbor_from_center
             edges.append(
                 (edge.estimate.status, found and found.angle_to(neighbor.inverse() @ center))

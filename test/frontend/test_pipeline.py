@@ -34,13 +34,14 @@ def test_window_slides_and_features_are_computed_once(frames, poses, monkeypatch
     monkeypatch.setattr(
         solver.matcher, "extract", lambda *given: calls.append(1) or extract(*given)
     )
-    stars = run(FrontEnd(solver), frames[:6])
+    every = list(FrontEnd(solver).stars(frames[:6]))
+    stars, keypoints = every[1:], [star.center.keypoints for star in every]
     assert len(calls) == 6
     neighbors = [[edge.neighbor.id for edge in star.edges] for star in stars]
     assert neighbors == [[0], [1, 0], [2, 1, 0], [3, 2, 1], [4, 3, 2]]
     for star in stars:
         for edge in star.edges:
-            truth = poses[edge.neighbor.id].inverse() @ poses[star.center.id]
+            truth = poses[edge.neighbor.id].inverse() @ poses[star.center.key.id]
             assert edge.estimate.status is Status.OK
             assert edge.estimate.neighbor_from_center.angle_to(truth) < 1.5
             matches = edge.matches
@@ -49,7 +50,7 @@ def test_window_slides_and_features_are_computed_once(frames, poses, monkeypatch
             )
             assert (
                 np.abs(
-                    edge.neighbor.keypoints[matches.neighbor_indices] - matches.neighbor_pixels
+                    keypoints[edge.neighbor.id][matches.neighbor_indices] - matches.neighbor_pixels
                 ).max()
                 <= 6
             )
@@ -76,7 +77,7 @@ def test_time_order(frames):
         front_end, (replace(f, stamp_ns=ms * 10**6) for f, ms in zip(frames, stamps, strict=False))
     )
     assert front_end.counts["out_of_order"] == 2
-    assert [(star.run_id, len(star.edges)) for star in stars] == [(0, 1), (0, 2), (1, 1)]
+    assert [(star.center.key.run_id, len(star.edges)) for star in stars] == [(0, 1), (0, 2), (1, 1)]
 
 
 def test_keyframes_come_with_motion(frames):

@@ -12,8 +12,8 @@ from mvloma_ros.core.camera import Camera
 from mvloma_ros.core.estimate import Scale, Status
 from mvloma_ros.core.matches import Matches
 from mvloma_ros.core.settings import PoseSettings
+from mvloma_ros.geometry.normal_equations import Depths
 from mvloma_ros.geometry.observations import Observations
-from mvloma_ros.geometry.reprojection import Depths
 from mvloma_ros.geometry.star import estimate_star
 
 LENS = Camera(800, 800, 215, 217, 402, 397, "equidistant", (0.004, -0.006, 0.001, -1e-4))

@@ -12,8 +12,8 @@ from mvloma_ros.core.camera import Camera
 from mvloma_ros.core.estimate import Scale, Status
 from mvloma_ros.core.matches import Matches
 from mvloma_ros.core.settings import PoseSettings
+from mvloma_ros.geometry.normal_equations import Depths
 from mvloma_ros.geometry.observations import Observations
-from mvloma_ros.geometry.reprojection import Depths
 from mvloma_ros.geometry.star import estimate_star
 
 CAMERA = Camera(640, 480, 460, 460, 320, 240, "plumb_bob", (-0.28, 0.07, 0, 0))

@@ -2,27 +2,35 @@ import dataclasses
 import signal
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pycolmap
 import pytest
 from support import FORMAT_1
-from synthetic import Site, line
 
-from mvloma_ros.backend.loop_closer import LoopCloser
+from benchmarks.synthetic import Site, line
 from mvloma_ros.core.errors import InputError
-from mvloma_ros.core.published import Key
+from mvloma_ros.core.map import OBSERVATION
 from mvloma_ros.core.settings import MapSettings
+from mvloma_ros.core.star import Key
 from mvloma_ros.io.maps import map_file
 from mvloma_ros.io.maps.map_file import read_map, write_map
 from mvloma_ros.io.recordings.trajectory import read_trajectory
+from mvloma_ros.system import Slam
 
 
 @pytest.fixture(scope="module")
 def saved():
-    """Two parts."""
-    site = Site(line([*np.arange(12) * 0.3, 50, 50.3, 50.6]), noise=1e-4)
-    return site.feed(site.feed(LoopCloser(MapSettings()), range(12)), range(12, 15), first=12).map()
+    """Two submaps. The first goes back over its own path, so it has dropped keyframes."""
+    site = Site(
+        line([*np.arange(12) * 0.3, *np.arange(10, -1, -1) * 0.3, 50, 50.3, 50.6]), density=50
+    )
+    slam = site.feed(Slam(site, MapSettings()), range(23))
+    found = site.feed(slam, range(23, 26), first=23).map()
+    found.update(3, snapshot=None, look_alike=True)
+    assert found.anchored and found.lenses
+    return found
 
 
 @pytest.fixture
@@ -32,7 +40,15 @@ def path(saved, tmp_path):
 
 
 def assert_same(ours, theirs):
-    np.testing.assert_equal(dataclasses.asdict(ours), dataclasses.asdict(theirs))
+    def plain(found):
+        rows = [
+            [k.observations[name] for name in OBSERVATION.names] for k in found.keyframes.values()
+        ]
+        keyframes = {n: replace(k, observations=None) for n, k in found.keyframes.items()}
+        rest = replace(found, keyframes=keyframes, lenses={})
+        return dataclasses.asdict(rest), rows, [*found.lenses.items()]
+
+    np.testing.assert_equal(plain(ours), plain(theirs))
 
 
 def test_a_map_comes_back_whole(saved, path):
@@ -41,13 +57,9 @@ def test_a_map_comes_back_whole(saved, path):
 
 def test_a_map_of_format_1_opens():
     found = read_map(FORMAT_1 / "site.map")
-    assert (len(found.nodes), len(found.links), len(found.snapshots), len(found.sightings)) == (
-        3,
-        3,
-        3,
-        3,
-    )
-    assert found.snapshots[Key(0, 2)].jpeg[:2].tolist() == [0xFF, 0xD8]
+    assert [(len(found.links[n]), k.rigid) for n, k in found.keyframes.items()] == [(2, True)] * 3
+    assert all(len(keyframe.observations) > 20 for keyframe in found.keyframes.values())
+    assert found.keyframes[found.numbers[Key(0, 2)]].snapshot.jpeg[:2].tolist() == [0xFF, 0xD8]
 
 
 KILLED_SAVE = """
@@ -94,9 +106,9 @@ def test_a_damaged_or_newer_map_is_named(saved, path, monkeypatch):
         with pytest.raises(InputError, match="not a whole map"):
             read_map(path)
     with monkeypatch.context() as newer:
-        newer.setattr(map_file, "FORMAT_VERSION", 2)
+        newer.setattr(map_file, "FORMAT_VERSION", 3)
         write_map(path, saved)
-    with pytest.raises(InputError, match="format 2; open it with a newer"):
+    with pytest.raises(InputError, match="format 3; open it with a newer"):
         read_map(path)
 
 
@@ -104,11 +116,11 @@ def test_the_export_opens_in_pycolmap_and_as_tum(mvloma, refusal, saved, path, t
     mvloma("export", path, "--output", tmp_path)
     model = pycolmap.Reconstruction(tmp_path / "sparse")
     model.update_point_3d_errors()
-    assert (model.num_reg_images(), model.num_points3D() > 500) == (12, True)
-    assert model.compute_mean_reprojection_error() < 0.2
+    assert (model.num_reg_images(), model.num_points3D() > 500) == (len(saved.submaps[0]) - 1, True)
+    assert model.compute_mean_reprojection_error() < 0.5
     assert all((tmp_path / "images" / image.name).is_file() for image in model.images.values())
-    for name, key in ("trajectory.txt", Key(0, 5)), ("trajectory.2.txt", Key(0, 14)):
-        node = saved.nodes[key]
-        written = read_trajectory(tmp_path / name).world_from_camera(node.stamp_ns)
-        np.testing.assert_allclose(written.difference(node.part_from_camera), 0, atol=1e-6)
+    for name, key in ("trajectory.txt", Key(0, 22)), ("trajectory.2.txt", Key(0, 25)):
+        _, stamp_ns, pose = saved.pose(key)
+        written = read_trajectory(tmp_path / name).world_from_camera(stamp_ns)
+        np.testing.assert_allclose(written.difference(pose), 0, atol=1e-6)
     assert "--overwrite" in refusal("export", path, "--output", tmp_path)

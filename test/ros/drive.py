@@ -5,17 +5,20 @@ Usage: FOLDER OUTPUT
 
 import signal
 import sys
+import time
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+from mvloma_msgs.msg import Loop
 from rclpy.qos import DurabilityPolicy, QoSProfile
 from rig import FAST, Rig, read_frames, save
 from tf2_msgs.msg import TFMessage
 
 from mvloma_ros.core.pose import BODY_FROM_OPTICAL, Pose
 from mvloma_ros.io.images.decoding import stamp_ns
-from mvloma_ros.io.messages.edges import edge_record, header_message, pose_of_transform
+from mvloma_ros.io.messages.basics import header_message, pose_of_transform
+from mvloma_ros.io.messages.edges import edge_record
 from mvloma_ros.ros.convert import make_message, pose_of_message, tf_message
 from mvloma_ros.ros.player import running_node
 
@@ -29,6 +32,7 @@ TOPICS = {
     "corrected_path": "nav_msgs/msg/Path",
     "pose": "geometry_msgs/msg/PoseStamped",
     "loops": "mvloma_msgs/msg/Loop",
+    "local_map": "mvloma_msgs/msg/LocalMap",
     "graph": "visualization_msgs/msg/MarkerArray",
 }
 saved, found, shown = Path(sys.argv[2]).with_name("site.map"), {}, {}
@@ -78,6 +82,9 @@ with running_node([*FAST, "window:=3", "depth:=true", "publish_tf:=true"], slam=
     )
     rig, heard = connect(player)
     transforms = rig.hear("/tf", "tf2_msgs/msg/TFMessage")
+    arrivals = []
+    for kind, topic in (Loop, "mvloma/loops"), (TFMessage, "/tf"):
+        player.create_subscription(kind, topic, lambda m: arrivals.append((time.time(), m)), 100)
     found["nothing_to_save"] = rig.call("mvloma/save_map", MAP_FILE, path=str(saved)).message
     frames = read_frames(sys.argv[1], depth=True)
     show(frames, range(16))
@@ -91,6 +98,7 @@ with running_node([*FAST, "window:=3", "depth:=true", "publish_tf:=true"], slam=
         }
         for m in heard["odometry"]
     ]
+    found["landmarks"] = np.reshape(heard["local_map"][-1].positions, (-1, 3)).tolist()
     found["path"] = [placed(pose) for pose in heard["path"][-1].poses]
     found["points"] = np.frombuffer(heard["points"][-1].data, "<f4").reshape(-1, 3)[-200:].tolist()
 
@@ -109,6 +117,13 @@ with running_node([*FAST, "window:=3", "depth:=true", "publish_tf:=true"], slam=
     found["tf"] = numbers(
         pose_of_transform(latest["map", "odom"]) @ pose_of_transform(latest["odom", "base_link"])
     )
+    looped = next(at for at, m in arrivals if isinstance(m, Loop))
+    parents = [
+        (at, m.transforms[0].header.frame_id) for at, m in arrivals if isinstance(m, TFMessage)
+    ]
+    detached = [at for at, parent in parents if parent == "map_detached"]
+    found["tf_delay"] = max(detached, default=looped) - looped
+    found["diagnostics"] = rig.status(node="loop_closure")
     found["markers"] = {marker.ns: len(marker.points) for marker in heard["graph"][-1].markers}
     found["saved"] = rig.call("mvloma/save_map", MAP_FILE, path=str(saved)).message
     found["published"] = [
@@ -116,7 +131,7 @@ with running_node([*FAST, "window:=3", "depth:=true", "publish_tf:=true"], slam=
     ]
 found["exit_code"], shown = player.matcher.returncode, {}
 
-with running_node([*FAST, "window:=3"], slam=True) as player:
+with running_node([*FAST, "window:=4"], slam=True) as player:
     rig, heard = connect(player)
     frames = read_frames(sys.argv[1])
     show(frames, range(9, 12))
@@ -132,6 +147,9 @@ with running_node([*FAST, "window:=3"], slam=True) as player:
     }
     found["missing"] = rig.call("mvloma/load_map", MAP_FILE, path=f"{saved}x").message
     found["loaded"] = rig.call("mvloma/load_map", MAP_FILE, path=str(saved)).message
-    show(frames, [12])
+    for number in 12, 13, 14:
+        show(frames, [number])
+        corrected()
+    found["other_runs"] = len(rig.stars[-1].other_runs)
     found["relocalised"] = corrected()
 save(found)

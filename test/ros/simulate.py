@@ -16,7 +16,7 @@ from tf2_msgs.msg import TFMessage
 
 from mvloma_ros.core.pose import Pose
 from mvloma_ros.io.images.decoding import stamp_ns
-from mvloma_ros.io.messages.edges import header_message, time_message
+from mvloma_ros.io.messages.basics import header_message, time_message
 from mvloma_ros.ros.convert import camera_messages, make_message, pose_of_message, tf_message
 from mvloma_ros.ros.player import running_node
 

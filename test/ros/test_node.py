@@ -27,7 +27,7 @@ def play(isolated, tmp_path):
 
 
 def test_real_frames_give_true_poses(play):
-    _, result, _ = play(sequence("euroc_mh01"), "0:60", 8, "reliable")
+    _, result, _ = play(sequence("euroc_mh01"), "0:60", 3, "reliable")  # slow, so none is lost
     assert result.ok >= 20
     assert np.median(result.errors) < 2.5
     assert result.ok_but_wrong == 0

@@ -46,4 +46,4 @@ def test_sigterm_lets_save_map_finish_and_answer(scripted):
     found = scripted("stop_while_saving.py", FORMAT_1 / "site.map")
     (file,) = map(Path, found["files"])
     assert (found["saved"], found["exit_code"], file.name) == (True, 0, "site.map")
-    assert read_map(file).nodes.keys() == read_map(FORMAT_1 / "site.map").nodes.keys()
+    assert read_map(file).stamps() == read_map(FORMAT_1 / "site.map").stamps()

@@ -74,6 +74,19 @@ def test_after_a_blackout_it_says_lost_at_once_and_rejoins_its_map(seen, bases, 
     assert (seen["markers"]["keyframes"], seen["markers"]["loops"]) == (20, 2 * len(seen["loops"]))
 
 
+def test_a_consumer_gets_the_local_map_and_the_matcher_takes_its_suggestions(seen, bases, tour):
+    local = (bases[15] @ BASE_FROM_CAMERA).inverse().apply(np.array(seen["landmarks"]))
+    x, y = tour.frames[15].camera.project(local).round().astype(int).clip(0, (639, 479)).T
+    assert np.median(np.abs(local[:, 2] / tour.frames[15].depth[y, x] - 1)) < 0.02
+    assert len(local) > 50
+    assert seen["other_runs"] > 0
+    assert abs(float(seen["diagnostics"]["focal_change_percent"])) < 1
+
+
+def test_map_to_odom_follows_a_loop_at_once(seen):
+    assert seen["tf_delay"] < 0.1
+
+
 def test_monocular_output_is_marked_and_has_no_tf(seen):
     frames = ["odom_unscaled", "camera", "map_unscaled"]
     assert seen["monocular"] == {"frames": frames, "metric": False, "tf": 0}
@@ -81,10 +94,10 @@ def test_monocular_output_is_marked_and_has_no_tf(seen):
 
 def test_a_map_saved_by_one_process_relocalises_another(seen, bases):
     assert "no map yet" in seen["nothing_to_save"]
-    assert seen["saved"].startswith("saved 20 keyframes")
+    assert seen["saved"].startswith("saved 16 keyframes")  # four had been seen before
     assert "No such file" in seen["missing"]
-    assert (seen["loaded"], seen["relocalised"]["frame"]) == ("loaded 20 keyframes", "map")
-    assert [number for number, _ in seen["relocalised"]["poses"]] == [9, 10, 11, 12]
+    assert (seen["loaded"], seen["relocalised"]["frame"]) == ("loaded 16 keyframes", "map")
+    assert [number for number, _ in seen["relocalised"]["poses"]] == [9, 10, 11, 12, 13, 14]
     assert_true(seen["relocalised"]["poses"], [base @ BASE_FROM_CAMERA for base in bases])
 
 

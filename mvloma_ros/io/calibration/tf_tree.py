@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from mvloma_ros.core.pose import BODY_FROM_OPTICAL, Pose
-from mvloma_ros.io.messages.edges import pose_of_transform
+from mvloma_ros.io.messages.basics import pose_of_transform
 
 # A robot's description may hang from one of these. They are not part of it.
 _WORLD_FRAMES = {"earth", "world", "map", "odom"}

@@ -11,7 +11,7 @@ from mvloma_ros.core.frame import Depth
 from mvloma_ros.io.images.compression import decompress
 from mvloma_ros.io.images.encodings import demosaiced, depth_samples, picture_samples
 from mvloma_ros.io.images.tone import to_picture
-from mvloma_ros.io.messages.edges import nanoseconds
+from mvloma_ros.io.messages.basics import nanoseconds
 
 IMAGE_TYPES = ("sensor_msgs/msg/Image", "sensor_msgs/msg/CompressedImage")
 INFO_TYPES = ("sensor_msgs/msg/CameraInfo",)

@@ -3,19 +3,20 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 import cv2
 import numpy as np
+from numpy.typing import NDArray
 
 from mvloma_ros.core.camera import Camera
 from mvloma_ros.core.errors import InputError
 from mvloma_ros.core.files import replacing
 from mvloma_ros.core.map import Map
-from mvloma_ros.core.pose import Pose
-from mvloma_ros.core.published import Key
+from mvloma_ros.core.pose import Array, Pose
 
 _MAX_ERROR = 4.0
-"""In pixels. A sighting that the final poses put further off is left out."""
+"""In pixels. An observation that the final poses put further off is left out."""
 
 
 def trajectory_files(folder: Path) -> list[Path]:
@@ -40,63 +41,73 @@ def write_trajectories(folder: Path, trajectories: Iterable[list[tuple[int, Pose
 
 
 def write_colmap(folder: Path, saved: Map) -> None:
-    """The largest part's keyframes that have their image: images/, and sparse/ as text."""
-    parts: defaultdict[int, list[Key]] = defaultdict(list)
-    for key in saved.snapshots:
-        parts[saved.nodes[key].part].append(key)
-    keys = max(parts.values(), key=len, default=[])
-    numbers = {key: number for number, key in enumerate(keys, start=1)}
-    lenses = dict.fromkeys(saved.snapshots[key].camera for key in keys)
+    """The largest submap's keyframes that have their image: images/, and sparse/ as text."""
+    snapshots = {n: k.snapshot for n, k in saved.keyframes.items() if k.snapshot}
+    submaps = ([n for n in numbers if n in snapshots] for numbers in saved.submaps.values())
+    numbers = max(submaps, key=len, default=[])
+    lenses = dict.fromkeys(saved.lens(saved.keyframes[number]) for number in numbers)
     cameras = {camera: number for number, camera in enumerate(lenses, start=1)}
     camera_lines = [f"{number} {_camera_line(camera)}" for camera, number in cameras.items()]
-    point_lines, seen = _points(saved, numbers)
     for name in ("images", "sparse"):
         (folder / name).mkdir(parents=True, exist_ok=True)
-    image_lines = []
-    for key, number in numbers.items():
-        snapshot, name = saved.snapshots[key], f"{key.run_id}_{key.id:06}.jpg"
-        (folder / "images" / name).write_bytes(snapshot.jpeg.tobytes())
-        pose = saved.nodes[key].part_from_camera.inverse()
+    landmarks, points = _landmarks(saved)
+    sightings = [_sightings(saved, number, landmarks, points) for number in numbers]
+    views = np.bincount(
+        np.concatenate([np.empty(0, int), *(s[0] for s in sightings)]), None, len(points)
+    )
+    tracks: defaultdict[int, list[str]] = defaultdict(list)
+    image_lines, errors, colours = [], np.zeros(len(points)), np.zeros((len(points), 3), int)
+    for image_id, (number, sighted) in enumerate(zip(numbers, sightings, strict=True), start=1):
+        keyframe, jpeg = saved.keyframes[number], snapshots[number].jpeg
+        name, pose = "{}_{:06}.jpg".format(*keyframe.key), keyframe.world_from_camera.inverse()
+        (folder / "images" / name).write_bytes(jpeg.tobytes())
+        at, pixels, off = (values[views[sighted[0]] > 1] for values in sighted)
+        image = np.asarray(cv2.imdecode(jpeg, cv2.IMREAD_COLOR))
+        x, y = pixels.astype(int).clip(0, np.subtract(image.shape[1::-1], 1)).T
+        errors[at], colours[at] = errors[at] + off / views[at], image[y, x, ::-1]
+        seen = []
+        # COLMAP's pixel centres are at 0.5.
+        for index, (point, (u, v)) in enumerate(zip(at.tolist(), pixels.tolist(), strict=True)):
+            tracks[point].append(f"{image_id} {index}")
+            seen.append(f"{u + 0.5:.2f} {v + 0.5:.2f} {point + 1}")
         placed = _numbers(*np.roll(pose.quat_xyzw, 1), *pose.translation)
-        image_lines += [f"{number} {placed} {cameras[snapshot.camera]} {name}", " ".join(seen[key])]
+        image_lines += [
+            f"{image_id} {placed} {cameras[saved.lens(keyframe)]} {name}",
+            " ".join(seen),
+        ]
+    rows = np.column_stack([points, colours, errors]).tolist()
+    point_lines = [f"{n + 1} {_numbers(*rows[n])} {' '.join(track)}" for n, track in tracks.items()]
     tables = {"cameras": camera_lines, "images": image_lines, "points3D": point_lines}
     for name, lines in tables.items():
         _write_lines(folder / "sparse" / f"{name}.txt", lines)
 
 
-def _points(saved: Map, numbers: dict[Key, int]) -> tuple[list[str], dict[Key, list[str]]]:
-    """The lines of points3D.txt, and each image's points. COLMAP's pixel centres are at 0.5."""
-    lines: list[str] = []
-    seen: dict[Key, list[str]] = {key: [] for key in numbers}
-    for key in numbers:
-        snapshot, node, sighted = saved.snapshots[key], saved.nodes[key], saved.sightings[key]
-        points = node.part_from_camera.apply(node.unit * snapshot.keyframe.points(snapshot.camera))
-        tracks = defaultdict(list)
-        for neighbor in np.unique(sighted.neighbors).tolist():
-            if (other := Key(key.run_id, neighbor)) not in numbers:
-                continue
-            indices, pixels = (
-                a[sighted.neighbors == neighbor] for a in (sighted.indices, sighted.pixels)
-            )
-            local = saved.nodes[other].part_from_camera.inverse().apply(points[indices])
-            errors = np.linalg.norm(saved.snapshots[other].camera.project(local) - pixels, axis=1)
-            for at in np.flatnonzero((errors < _MAX_ERROR) & (local[:, 2] > 0)):
-                tracks[indices[at]].append((other, pixels[at], errors[at]))
-        image = np.asarray(cv2.imdecode(snapshot.jpeg, cv2.IMREAD_COLOR))
-        for index, others in tracks.items():
-            own = snapshot.keyframe.keypoints[index]
-            track, pairs = [(key, own, 0.0), *others], []
-            for view, (x, y), _ in track:
-                pairs.append(f"{numbers[view]} {len(seen[view])}")
-                seen[view].append(f"{x + 0.5:.2f} {y + 0.5:.2f} {len(lines) + 1}")
-            colour, error = (
-                image[int(own[1]), int(own[0]), ::-1],
-                sum(t[2] for t in track) / len(track),
-            )
-            lines.append(
-                f"{len(lines) + 1} {_numbers(*points[index], *colour, error)} {' '.join(pairs)}"
-            )
-    return lines, seen
+def _landmarks(saved: Map) -> tuple[NDArray[np.int64], Array]:
+    """The ids, in order, and the positions of those whose depth is well known."""
+    ids, points = [np.empty(0, np.int64)], [np.empty((0, 3))]
+    for number, keyframe in saved.keyframes.items():
+        rows = keyframe.observations
+        rows = rows[(rows["host"] == number) & rows["known"] & (rows["inverse_depth"] > 0)]
+        ids.append(rows["landmark"])
+        points.append(
+            keyframe.world_from_camera.apply(rows["ray"] / rows["inverse_depth"][:, None])
+        )
+    order = np.argsort(np.concatenate(ids))
+    return np.concatenate(ids)[order], np.concatenate(points)[order]
+
+
+def _sightings(
+    saved: Map, number: int, landmarks: NDArray[np.int64], points: Array
+) -> tuple[NDArray[Any], ...]:
+    """Which of the points that keyframe sees, at which pixels, and how far off those are."""
+    keyframe = saved.keyframes[number]
+    rows, at = keyframe.observations, np.searchsorted(landmarks, keyframe.observations["landmark"])
+    known = landmarks.take(at, mode="clip") == rows["landmark"] if len(landmarks) else at < 0
+    rows, at = rows[known], at[known]
+    local = keyframe.world_from_camera.inverse().apply(points[at])
+    errors = np.linalg.norm(saved.lens(keyframe).project(local) - rows["pixel"], axis=1)
+    fits = (errors < _MAX_ERROR) & ((local * rows["ray"]).sum(1) > 0)
+    return at[fits], rows["pixel"][fits], errors[fits]
 
 
 def _camera_line(camera: Camera) -> str:

@@ -11,7 +11,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from mvloma_ros.core.errors import InputError
 from mvloma_ros.core.estimate import Scale, Status
 from mvloma_ros.core.pose import Pose
-from mvloma_ros.core.star import Edge, Star
+from mvloma_ros.core.star import Edge, Keyframe, Star
 from mvloma_ros.io.tables import read_text
 
 logger = logging.getLogger(__name__)
@@ -40,13 +40,15 @@ class EdgeRecord(BaseModel):
     format_version: Literal[1] = 1
 
     @classmethod
-    def of(cls, star: Star, edge: Edge) -> "EdgeRecord":
+    def of(
+        cls, center: Keyframe, edge: Edge, center_name: str = "", neighbor_name: str = ""
+    ) -> "EdgeRecord":
         estimate, pose = edge.estimate, edge.estimate.neighbor_from_center
         return cls(
-            center=star.center.frame.name or None,
-            neighbor=edge.neighbor.frame.name or None,
-            center_stamp_ns=star.center.frame.stamp_ns,
-            neighbor_stamp_ns=edge.neighbor.frame.stamp_ns,
+            center=center_name or None,
+            neighbor=neighbor_name or None,
+            center_stamp_ns=center.stamp_ns,
+            neighbor_stamp_ns=edge.neighbor_stamp_ns,
             status=estimate.status,
             scale=estimate.scale,
             num_matches=len(edge.matches),
@@ -55,8 +57,8 @@ class EdgeRecord(BaseModel):
             translation=pose.translation.tolist() if pose else None,
             parallax_degrees=estimate.parallax,
             covariance=estimate.covariance.ravel().tolist(),
-            run_id=star.run_id,
-            center_id=star.center.id,
+            run_id=center.key.run_id,
+            center_id=center.key.id,
             neighbor_id=edge.neighbor.id,
         )
 
@@ -67,9 +69,15 @@ class EdgeRecord(BaseModel):
         return Pose.from_quat_xyzw(self.rotation_xyzw or (), self.translation or (0, 0, 0))
 
 
+def edge_records(star: Star) -> Iterator[EdgeRecord]:
+    """Of a star that the front end has made. No edge of a result file spans two runs."""
+    for edge, frame in zip(star.edges_in_run, star.frames[1:], strict=False):
+        yield EdgeRecord.of(star.center, edge, star.frames[0].name, frame.name)
+
+
 def edge_lines(star: Star, with_matches: bool = False) -> Iterator[str]:
-    for edge in star.edges:
-        line = EdgeRecord.of(star, edge).model_dump(mode="json")
+    for edge, record in zip(star.edges_in_run, edge_records(star), strict=True):
+        line = record.model_dump(mode="json")
         if with_matches:
             arrays = vars(edge.matches) | {"inliers": edge.estimate.inliers}
             line["matches"] = {name: values.tolist() for name, values in arrays.items()}

@@ -43,7 +43,7 @@ class Storage:
         """Topic, time of recording, and message, which is None if it does not deserialise."""
         wanted = [connection for connection in self.connections if connection.topic in topics]
         with self._explained():
-            parsers = {connection.id: self._parser(connection) for connection in wanted}
+            parsers = {connection.id: self.parser(connection) for connection in wanted}
             # To the reader, no connections means all.
             for connection, recorded_ns, data in self._reader.messages(wanted) if wanted else ():
                 try:
@@ -52,7 +52,11 @@ class Storage:
                     message = None
                 yield connection.topic, recorded_ns, message
 
-    def _parser(self, connection: Connection) -> Callable[[bytes, str], Any]:
+    def raw(self) -> Iterator[tuple[Connection, int, bytes]]:
+        with self._explained():
+            yield from self._reader.messages()
+
+    def parser(self, connection: Connection) -> Callable[[bytes, str], Any]:
         if connection.msgdef.format is MessageDefinitionFormat.MSG and connection.msgdef.data:
             store = _defined(connection.msgtype, connection.msgdef.data)
         else:

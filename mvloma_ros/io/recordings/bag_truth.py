@@ -8,7 +8,8 @@ import numpy as np
 from mvloma_ros.core.pose import Pose
 from mvloma_ros.io.calibration.tf_tree import TfTree, plain
 from mvloma_ros.io.images.decoding import stamp_ns
-from mvloma_ros.io.messages.edges import STAR_EDGES, pose_of_transform
+from mvloma_ros.io.messages.basics import pose_of_transform
+from mvloma_ros.io.messages.edges import STAR_EDGES
 from mvloma_ros.io.recordings.bag import Bag
 from mvloma_ros.io.recordings.pose_table import parse_pose
 

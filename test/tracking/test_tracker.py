@@ -1,21 +1,23 @@
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 import pytest
-from support import pose
-from synthetic import CAMERA, Site, circle, line
 
-from mvloma_ros.backend.tracker import State, Tracker
+from benchmarks.synthetic import Site, circle, drift_scale, line, pose
 from mvloma_ros.core.estimate import Status
+from mvloma_ros.core.settings import MapSettings
+from mvloma_ros.system import Slam
+from mvloma_ros.tracking.tracker import State, Tracker
 
 
 def track(stars):
     tracker = Tracker()
-    return [tracker.add(star, CAMERA) for star in stars]
+    return [tracker.add(star) for star in stars]
 
 
 def path(fixes):
-    return [(fix.node.stamp_ns, fix.node.part_from_camera) for fix in fixes]
+    return [(fix.keyframe.stamp_ns, fix.keyframe.world_from_camera) for fix in fixes]
 
 
 @pytest.mark.parametrize("metric", [False, True])
@@ -48,8 +50,9 @@ def test_it_rides_through_a_turn_on_the_spot():
         *[State.WEAK] * 3,
         State.TRACKING,
     ]
-    assert len({fix.node.part for fix in fixes}) == 1
-    turned = fixes[0].node.part_from_camera.rotation_angle_to(fixes[-1].node.part_from_camera)
+    turned = fixes[0].keyframe.world_from_camera.rotation_angle_to(
+        fixes[-1].keyframe.world_from_camera
+    )
     assert turned == pytest.approx(20, abs=1)
     # No depth crosses the turn, so each leg settles at a scale of its own.
     assert max(site.ate(path(fixes[:11])), site.ate(path(fixes[16:]))) < 0.05
@@ -87,5 +90,25 @@ def test_one_wrong_edge_does_not_bend_the_path():
 def test_its_memory_is_bounded():
     site, tracker = Site(line(np.arange(150) * 0.3)), Tracker()
     for number in range(1, 150):
-        tracker.add(site.star(number), CAMERA)
-    assert len(tracker.graph.nodes) == 128
+        tracker.add(site.star(number))
+    assert len(tracker.keyframes) == 128
+
+
+def test_beside_a_map_it_has_the_maps_scale_and_does_not_jump_at_a_loop():
+    site = Site(circle(104, laps=1.04), metric=True)
+    slam = Slam(site, MapSettings())
+    fixes = [slam.add(site.next_star(number)) for number in range(60)][1:]
+    assert site.ate(path(fixes)) < 0.01
+
+    site = Site(site.poses)
+    slam = site.feed(Slam(site, MapSettings()), range(88))
+    drift_scale(slam.back_end.mapper.atlas, 1.5)
+    slam.back_end.mapper.bent()
+    fixes = [slam.add(site.next_star(number)) for number in range(88, 104)]
+    assert slam.back_end.closer.loops
+    steps = np.array([b.difference(a) for (_, a), (_, b) in pairwise(path(fixes))])
+    lengths = np.linalg.norm(steps.reshape(-1, 2, 3), axis=2)
+    assert lengths[:, 0].max() < 1.8 * lengths[:, 0].min()
+    a, b = (slam.back_end.mapper.atlas.pose(fix.keyframe.key)[2] for fix in fixes[-2:])
+    assert lengths[-1, 0] == pytest.approx(np.linalg.norm(b.translation - a.translation), rel=0.05)
+    np.testing.assert_allclose(np.degrees(lengths[:, 1]), 3.6, atol=0.3)

@@ -1,1 +1,0 @@
-"""Stars of edges in, a trajectory out."""

@@ -1,0 +1,1 @@
+"""Loop closure and relocalisation: retrieval, verification and the pose graph."""

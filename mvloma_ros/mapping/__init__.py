@@ -1,0 +1,1 @@
+"""The map of landmarks: association, bundle adjustment, and the upkeep of keyframes."""
