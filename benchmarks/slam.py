@@ -238,7 +238,7 @@ def laps(arguments: argparse.Namespace) -> None:
         + "|"
     )
     for count in 1, 10:
-        world = ring(50, seed=2, laps=count)
+        world = ring(68, seed=2, laps=count)
         done = run(solver, world.frames()).done
         facts, kept = done.outcome().summary(world.truth()), done.map.keyframes.values()
         print(

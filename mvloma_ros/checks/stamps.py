@@ -9,8 +9,11 @@ from mvloma_ros.checks.findings import Finding, fault, ok, warning
 from mvloma_ros.core.pose import Array
 
 _MANY = 0.25
+"""A share of the frames. Fewer are hiccups, and more a fault of the driver."""
 _SLOW_HZ = 4.5
+"""Just under 5 Hz. Slower, a hand-held camera's frames barely overlap."""
 _CLOCK_SECONDS = 2.0
+"""No transport takes this long, so the stamps are of another clock."""
 STAMP_IT = "make the driver stamp each image with the time of its exposure"
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from mvloma_ros.core.pose import Array, Mask, Pose
 
 UNKNOWN_VARIANCE = 1e6
+"""Stands for infinity, which filters and JSON do not take."""
 
 
 class Status(str, Enum):
@@ -46,5 +47,5 @@ class Estimate:
         covariance = UNKNOWN_VARIANCE * np.eye(6)
         return cls(Status.FAILED, Scale.UNIT, None, np.zeros(matches, bool), covariance, 0.0)
 
-    def in_doubt(self) -> "Estimate":
+    def as_ambiguous(self) -> "Estimate":
         return replace(self, status=Status.AMBIGUOUS) if self.status is Status.OK else self

@@ -54,9 +54,9 @@ class Pose:
         )
 
     def difference(self, other: "Pose") -> Array:
-        """[6]: the shift and the turn, on frame a's axes, that take `other` to this pose."""
-        turn = Rotation.from_matrix(self.rotation @ other.rotation.T).as_rotvec()
-        return np.concatenate([self.translation - other.translation, turn])
+        """[6]: the shift and the rotation, on frame a's axes, that take `other` to this pose."""
+        rotation = Rotation.from_matrix(self.rotation @ other.rotation.T).as_rotvec()
+        return np.concatenate([self.translation - other.translation, rotation])
 
     def rotation_angle_to(self, other: "Pose") -> float:
         """In degrees."""

@@ -8,6 +8,7 @@ from concurrent.futures import Future
 from typing import Any, TypeVar
 
 _MAX_PATIENCE = 0.1
+"""Seconds. Waiting longer for a fresher frame costs more than it gains."""
 _JOB_TIME_PER_TASK_TIME = 2.0
 Result = TypeVar("Result")
 

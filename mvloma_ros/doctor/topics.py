@@ -13,6 +13,7 @@ from mvloma_ros.doctor.sample import Sample
 
 _PROFILE = "config/large-images.xml"
 _LOST_SHARE = 0.3
+"""A busy machine loses a few images. This many point to the transport."""
 _FLAGS = {"image": "--image-topic", "camera_info": "--info-topic", "depth": "--depth-topic"}
 
 

@@ -10,6 +10,7 @@ from mvloma_ros.core.frame import Grey
 from mvloma_ros.io.images.decoding import read_image
 
 _SHAPE_TOLERANCE = 0.02
+"""Of the aspect ratio. It allows for rounding, and not for another camera's mask."""
 
 
 class ViewMask:

@@ -8,11 +8,14 @@ from mvloma_ros.core.frame import Grey
 from mvloma_ros.frontend.picture import AGREEMENT, MIN_CELLS, Picture
 
 _THUMBNAIL_DIAGONAL = 240
+"""Pixels. Tracking on one so small takes about a millisecond."""
 _CORNERS = 80
 _PATCH = 13
 _MIN_CORNERS = 8
 _MIN_CORNER_STRENGTH = 1e-5
+"""With weaker corners, or fewer, the image is blank."""
 _MIN_TRACKED_SHARE = 0.4
+"""Once more corners are lost, the overlap with the last keyframe is running out."""
 # Corners that moved by less than this share of the diagonal may be on a pattern that is fixed to
 # the camera. The picture is then asked too, if it differs by more grey levels than noise gives.
 _NEARLY_STILL, _NOISE = 0.01, 5.0

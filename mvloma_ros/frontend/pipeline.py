@@ -16,6 +16,7 @@ from mvloma_ros.frontend.solver import StarSolver, View
 from mvloma_ros.io.recordings.recording import count_problem
 
 _LAST_KEYFRAME_SHARE = 0.25
+"""Of a keyframe's motion. With less, the last frame adds nothing to the trajectory."""
 _SUGGESTION_LIFE = 3
 """Keyframes. By then the camera has moved on, or whoever suggested them has stopped."""
 _ALWAYS_RECENT = 2

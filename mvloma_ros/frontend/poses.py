@@ -56,7 +56,7 @@ def verified_poses(
             misregistered = geometry.is_metric and is_overruled(sensed, geometry.inverse_depths)
         if misregistered:
             geometry = monocular or estimate()
-            geometry = replace(geometry, estimates=[e.in_doubt() for e in geometry.estimates])
+            geometry = replace(geometry, estimates=[e.as_ambiguous() for e in geometry.estimates])
     verdicts = [check.verified(e) for check, e in zip(checks, geometry.estimates, strict=True)]
     return Poses(
         [estimate for estimate, _ in verdicts],

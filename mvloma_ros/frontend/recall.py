@@ -16,6 +16,7 @@ from mvloma_ros.frontend.solver import StarSolver, View
 from mvloma_ros.io.images.decoding import decode_image
 
 _JPEG_QUALITY = 90
+"""Its artefacts are below a camera's noise, so the image matches as the original would."""
 _LARGEST_KEPT = 2**21
 """Pixels. An old keyframe's image is only for drawing, and a larger one is left black."""
 

@@ -18,6 +18,7 @@ _STAYS_PUT = 1.5
 _CHANCE = 0.05
 """The share of matches that can stay put in any motion, at infinity or where the gaze rests."""
 _MIN_POINTS = 30
+"""In each of two groups. The depths of fewer say little about which lies in front."""
 # A background is this much farther than what passes it, and this share of its depths is unchanged.
 _BEHIND, _SAME_DEPTH = 1.2, 0.8
 

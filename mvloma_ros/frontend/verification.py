@@ -64,11 +64,11 @@ class EdgeCheck:
         diagonal = np.hypot(self._center.frame.camera.width, self._center.frame.camera.height)
         slow = self._still.flow[estimate.inliers] < _NEARLY_STILL * diagonal
         judge = self._judge_standstill if slow.mean() > _MOST else self._judge_travel
-        refuted, doubtful = judge(estimate, pose)
-        if refuted or (doubtful and estimate.status is Status.ROTATION_ONLY):
+        refuted, uncertain = judge(estimate, pose)
+        if refuted or (uncertain and estimate.status is Status.ROTATION_ONLY):
             return Estimate.failed(self.observations.matches), True
-        if doubtful:
-            return estimate.in_doubt(), True
+        if uncertain:
+            return estimate.as_ambiguous(), True
         return estimate, self._cluttered and estimate.status is Status.AMBIGUOUS
 
     def _judge_standstill(self, estimate: Estimate, pose: Pose) -> tuple[bool, bool]:
@@ -100,7 +100,7 @@ class EdgeCheck:
         The search ends once the share `enough` is.
         """
         edge, inliers = self.observations, estimate.inliers[self.observations.order]
-        picture, turned = self._center.picture, self._center.rays @ pose.rotation.T
+        picture, rotated = self._center.picture, self._center.rays @ pose.rotation.T
         inverse_depths = edge.triangulate(pose)[0][inliers].clip(min=0)
         pixels = self._matches.center_pixels[edge.order[inliers]]
         distances = (
@@ -111,7 +111,7 @@ class EdgeCheck:
         for _ in range(_NEAREST):
             nearest = distances[cells].argmin(1)
             distances[cells, nearest] = np.inf
-            points = turned[cells] + inverse_depths[nearest, None, None] * pose.translation
+            points = rotated[cells] + inverse_depths[nearest, None, None] * pose.translation
             stencil = _projected(self._neighbor.frame.camera, points)
             found = picture.correlations(self._neighbor.picture, stencil, cells)
             correlations[cells] = np.fmax(correlations[cells], found)

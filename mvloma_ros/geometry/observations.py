@@ -102,12 +102,12 @@ class Observations:
 
     def triangulate(self, pose: Pose) -> tuple[Array, Array]:
         """Each match's best inverse depth in the centre, and the information of it: [M] each."""
-        turned = self.center @ pose.rotation.T
+        rotated = self.center @ pose.rotation.T
         t = pose.translation
-        gap, slope = self._whitened(turned), (self.whiten.reshape(-1, 3) @ t).reshape(-1, 2)
+        gap, slope = self._whitened(rotated), (self.whiten.reshape(-1, 3) @ t).reshape(-1, 2)
         steepness = np.einsum("mi,mi->m", slope, slope)
         inverse_depth = -np.einsum("mi,mi->m", gap, slope) / (steepness + 1e-30)
-        depth_ratio = np.maximum(self._depths(turned) + inverse_depth * (self.normals @ t), 0.05)
+        depth_ratio = np.maximum(self._depths(rotated) + inverse_depth * (self.normals @ t), 0.05)
         return inverse_depth, steepness / depth_ratio**2
 
     def squared_errors(self, pose: Pose, inverse_depth: Array | None = None) -> Array:

@@ -26,7 +26,7 @@ class Pinholes:
     """[N, 2] on the plane z = 1."""
     neighbor: Array
     from_center: Pose
-    """The turn from the camera to its pinhole."""
+    """The rotation from the camera to its pinhole."""
     from_neighbor: Pose
 
     @classmethod

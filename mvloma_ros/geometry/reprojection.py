@@ -206,8 +206,8 @@ class Reprojection:
             by_views[:, 24:-LENS_TERMS, :2] = of_target[:, :, active].transpose(2, 0, 1, 3)
             by_views[:, 24:-LENS_TERMS, 2:] = 0
             for term, motion in enumerate(self._lens[1], start=24 + LENS_TERMS):
-                turned = _per_chunk(relative[:, :, :3].astype(dtype), motion[:, active])
-                by_views[:, term] = np.einsum("jipc,jpc->pic", by_point[:, :, active], turned)
+                rotated = _per_chunk(relative[:, :, :3].astype(dtype), motion[:, active])
+                by_views[:, term] = np.einsum("jipc,jpc->pic", by_point[:, :, active], rotated)
             by_views[:, -LENS_TERMS] /= (1 + fit.unknowns.lenses[self.hosts[active], :1, None]) ** 2
         return by_views, by_depth
 

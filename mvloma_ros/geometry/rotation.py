@@ -1,4 +1,4 @@
-"""Explaining matches by a turn of the camera alone."""
+"""Explaining matches by a rotation of the camera alone."""
 
 import numpy as np
 
@@ -22,7 +22,7 @@ def fit_rotation(edge: Observations, start: Mask) -> Pose:
 
 
 def parallax_support(edge: Observations) -> float:
-    """A quick guess at how many right matches a turn cannot explain."""
+    """A quick guess at how many right matches a rotation cannot explain."""
     weights = edge.confidence**2
     gaps = align(directions(edge.center), directions(edge.neighbor), weights)[1]
     return float(weights @ np.minimum(gaps * (edge.focal / edge.sigma / _AMPLE_PARALLAX) ** 2, 1))

@@ -1,7 +1,7 @@
 """How much rolling shutter a star shows. Nobody has to say what kind of camera it is.
 
 The shutters' twists are drawn from one normal law, whose spread the matches decide. A global
-shutter gives next to none. Where the matches cannot tell, the doubt goes into the covariance.
+shutter gives next to none. Where the matches cannot tell, the uncertainty goes into the covariance.
 """
 
 from dataclasses import dataclass

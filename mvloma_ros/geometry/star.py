@@ -67,14 +67,14 @@ def estimate_star(
         unit = 1.0
         if scale is Scale.STAR and known.any():
             unit = float(np.median(best.depths.inverse[known]))
-        doubtful = [i for i, fit in best.fits.items() if not _convinces(edges[i], fit)]
-        views.prepare(doubtful)
+        uncertain = [i for i, fit in best.fits.items() if not _convinces(edges[i], fit)]
+        views.prepare(uncertain)
         for index, fit in best.fits.items():
             estimate = judge(edges[index], fit, scale, unit, settings)
             if _has_rival(index, fit, rivals) or (
-                index in doubtful and _prefers_another(edges[index], views[index], fit)
+                index in uncertain and _prefers_another(edges[index], views[index], fit)
             ):
-                estimate = estimate.in_doubt()
+                estimate = estimate.as_ambiguous()
             if estimate.status is not Status.FAILED:
                 joined[index] = estimate
         if any(estimate.scale is scale for estimate in joined.values()):
@@ -128,4 +128,4 @@ def _alone(edge: Observations, view: TwoView, known: Mask, settings: PoseSetting
     unit = 1 / max(float(np.linalg.norm(fit.pose.translation)), 1e-30)
     estimate = judge(edge, fit, Scale.UNIT, unit, settings)
     at_odds = known[edge.tracks].sum() >= AMPLE_SHARED
-    return estimate.in_doubt() if at_odds or len(view.poses) > 1 else estimate
+    return estimate.as_ambiguous() if at_odds or len(view.poses) > 1 else estimate

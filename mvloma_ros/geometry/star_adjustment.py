@@ -14,6 +14,7 @@ from mvloma_ros.geometry.robust import robust_weights
 from mvloma_ros.geometry.shutter import ShutterPrior
 
 _MAX_STEPS = 12
+"""It bounds a hard star's time. Most end far sooner."""
 _EASING = 4.0
 """The loss starts wide, and narrows by this factor at each step."""
 _SETTLED = 1.0
@@ -42,7 +43,7 @@ class Adjustment:
     depths: Depths
     cost: float
     shutter: float
-    """The spread of the shutters' turns, in radians over a focal length of rows."""
+    """The spread of the shutters' rotations, in radians over a focal length of rows."""
 
 
 def adjust(

@@ -16,10 +16,13 @@ from mvloma_ros.geometry.star_adjustment import EdgeFit, adjust
 from mvloma_ros.geometry.two_view import TwoView, TwoViews, tie_margin
 
 _SEEDS_AT_A_TIME = 2
+"""Edges whose RANSAC runs at once. The first two nearly always hold a good one."""
 _HIDING_SHUTTER = 0.05
 """A shutter's spread, as a share of the star's widest parallax."""
 _MIN_SHARED = 8
+"""Points with a depth. PnP needs three, and the rest check it."""
 AMPLE_SHARED = 30
+"""With this many, PnP is sure enough that an edge which fails it is wrong."""
 _AGREEMENT = 25.0
 """In sigmas squared."""
 _DEPTH_SLACK = 0.03

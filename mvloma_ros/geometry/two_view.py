@@ -16,7 +16,9 @@ from mvloma_ros.geometry.rotation import fit_rotation
 DISTINCT_DEGREES = 5.0
 """Poses closer than this are one answer, not two."""
 _MIN_INLIER_SHARE = 0.15
+"""Of the matches. A pose that RANSAC fits to random ones explains less."""
 _MIN_CONFIDENCE_SHARE = 0.3
+"""Of the network's total. A true pose explains the matches that it was surest of."""
 # Unrelated images can give two dozen matches that fit some pose, but not confident ones.
 MIN_CONFIDENCE = 6.0
 MIN_PARALLAX_SHARE = 0.1

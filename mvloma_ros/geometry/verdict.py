@@ -18,7 +18,7 @@ _HOPELESS = 4.0
 # calibration error can fake.
 _FAKE_TRAVEL = 0.25
 # With less parallax than this between near and far, for each radian of swing, only perspective
-# tells travel from a turn. A shutter mimics that, so the direction must be known this well.
+# tells travel from a rotation. A shutter mimics that, so the direction must be known this well.
 _FLAT_RELIEF = 0.15
 _FLAT_DIRECTION_SIGMA = 1.0
 
@@ -74,7 +74,7 @@ def judge_rotation(
 def _could_be_rotation(
     edge: Observations, pose: Pose, inliers: Mask, direction_sigma: float
 ) -> bool:
-    """Whether the translation may be a turn, seen through a wrong lens or a rolling shutter."""
+    """Whether the translation may be a rotation, seen through a wrong lens or a rolling shutter."""
     travels = np.linalg.norm(pose.translation) * np.sort(edge.triangulate(pose)[0][inliers])
     far, middle, near = travels[np.array([1, 5, 9]) * len(travels) // 10]
     swing = np.arccos(min(pose.rotation[2, 2], 1.0))

@@ -18,6 +18,7 @@ from mvloma_ros.core.pose import Pose
 _HELD, _FREE = 1e-6, 1e6
 """Standard deviations."""
 _MAX_STEPS, _SETTLED = 30, 1e-4
+"""The second is the share of the cost that is worth no further step. Bundle adjustment follows."""
 
 
 def closed(atlas: Map, number: int, there: Placed, links: Mapping[int, Link]) -> Map:

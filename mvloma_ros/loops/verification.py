@@ -55,8 +55,8 @@ def judge_loops(atlas: Map, number: int, found: Sequence[Placement]) -> Verdict:
     if small and not joins:
         return Verdict(small, look_alike)
     agreeing = [placement for placement in found if _agree(found[0].center, placement.center)]
-    doubtful = any(atlas.keyframes[end].look_alike for end in (number, *ends))
-    if contradicted or doubtful or len(agreeing) < max(_MIN_AGREEING, len(found)):
+    uncertain = any(atlas.keyframes[end].look_alike for end in (number, *ends))
+    if contradicted or uncertain or len(agreeing) < max(_MIN_AGREEING, len(found)):
         return Verdict([], look_alike)
     return Verdict(agreeing, False)
 

@@ -22,6 +22,7 @@ _INDEPENDENT = 8
 _LINEAR = 0.01
 """A larger change of the focal length outruns its linear model, and takes another round."""
 _ROUNDS = 3
+"""Each leaves about the square of the change before it."""
 
 
 def adjusted(atlas: Map, submaps: Collection[int], steps: int) -> Map:

@@ -30,9 +30,12 @@ logger = logging.getLogger(__name__)
 
 Image = NDArray[np.uint8]
 _MIN_SIDE = 32
+"""Pixels. A smaller image leaves the network's coarsest level next to nothing."""
 _LUMA = (0.299, 0.587, 0.114)
 _BLANK_RADIUS = 4
+"""Pixels. A keypoint with no contrast this near is the detector's noise."""
 _MASK_MARGIN = 6
+"""Pixels. The mask's own outline makes corners, and they move with the camera."""
 # The error of a match between two keypoints, where no sub-pixel head says, in working pixels.
 _KEYPOINT_SIGMA = 0.7
 # Counts are padded to multiples of these. Each new size compiles and keeps new kernels, which

@@ -4,10 +4,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from mvloma_ros.core.errors import InputError
+from mvloma_ros.core.limits import MAX_VIEWS
 from mvloma_ros.io.recordings.recording import Recording
 from mvloma_ros.io.tables import Row, read_rows
-
-_MAX_VIEWS = 64
 
 
 def read_stars(path: Path, recording: Recording) -> list[list[int]]:
@@ -22,8 +21,8 @@ def read_stars(path: Path, recording: Recording) -> list[list[int]]:
 
 
 def _star(row: Row, places: dict[str | int, int]) -> list[int]:
-    if not 2 <= len(row.fields) <= _MAX_VIEWS:
-        raise row.error(f"a star is a centre and 1 to {_MAX_VIEWS - 1} neighbours")
+    if not 2 <= len(row.fields) <= MAX_VIEWS:
+        raise row.error(f"a star is a centre and 1 to {MAX_VIEWS - 1} neighbours")
     star = []
     for column, field in enumerate(row.fields):
         is_time = field not in places and field.replace(".", "", 1).isdigit()

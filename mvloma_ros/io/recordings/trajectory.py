@@ -11,7 +11,9 @@ from mvloma_ros.io.recordings.layouts import find_dataset
 from mvloma_ros.io.recordings.pose_table import read_pose_table
 
 _SAME_TIME_NS = 1_000_000
+"""Text files round their stamps."""
 _LONGEST_GAP_NS = 250_000_000
+"""Over a longer gap, a straight line is no longer a hand-held camera's path."""
 
 
 class Trajectory:
