@@ -58,6 +58,7 @@ class BackEnd:
         self._space = ""
         """Of the matcher's descriptors."""
         self._described = ""
+        """The space that the loaded maps have been brought into, or are being."""
 
     @property
     def busy(self) -> list[str]:
@@ -91,7 +92,7 @@ class BackEnd:
             if snapshot := self.mapper.atlas.keyframes[number].snapshot:
                 self.closer.index.add(number, snapshot)
         self._described = ""
-        self._once("merging", self._merge(numbers))
+        self._running["merging"] = self._start(self._merge(numbers))
         self._describe_if_needed()
         return len(numbers)
 
@@ -129,8 +130,12 @@ class BackEnd:
             self._once("describing", self._describe(self._space))
 
     def _describe(self, space: str) -> Task[None]:
-        yield from self.closer.describe_again(list(self.mapper.atlas.keyframes), space)
         self._described = space
+        try:
+            yield from self.closer.describe_again(list(self.mapper.atlas.keyframes), space)
+        except Exception:
+            self._described = ""  # the next keyframe tries again
+            raise
         self._once("searching", self._search(self.mapper.recent[-1]))
 
     def _adjust(self, steps: int, also: Iterable[int] = ()) -> Task[Map | None]:

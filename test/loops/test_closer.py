@@ -1,3 +1,4 @@
+import threading
 from dataclasses import replace
 
 import numpy as np
@@ -9,8 +10,9 @@ from mvloma_ros.core.estimate import Status
 from mvloma_ros.core.local_map import Similarity
 from mvloma_ros.core.settings import MapSettings
 from mvloma_ros.core.star import Key
+from mvloma_ros.core.tasks import TaskThreads
 from mvloma_ros.loops import pose_graph
-from mvloma_ros.system import Slam
+from mvloma_ros.system import BackEnd, Slam
 
 
 def mapped(site, numbers, **settings):
@@ -154,3 +156,28 @@ def test_a_map_opens_whole_or_not_at_all():
     saved.update(3, snapshot=large)
     with pytest.raises(InputError, match="raise map_memory"):
         Slam(site, MapSettings(map_memory=1)).load(saved)
+
+
+def test_mapping_and_saving_go_on_while_a_large_map_is_described_again():
+    poses = line(np.arange(30) * 0.3)
+    saved, later = mapped(Site(poses), range(30)).map(), Site(poses, run_id=1)
+    release, threads, updates, started = threading.Event(), TaskThreads(), [], []
+    describe, later.space = later.describe, "another model"
+    later.describe = lambda snapshot: release.wait(60) and describe(snapshot)
+    back_end = BackEnd(
+        MapSettings(),
+        later,
+        updates.append,
+        lambda t: started.append(threads.start(t)) or started[-1],
+    )
+    threads.start(back_end.load(saved)).result(60)
+    for star in map(later.star, range(8)):
+        threads.owner.submit(back_end.add, star, later.snapshot(star)).result(60)
+    assert updates[-1].local_map.keyframes[0].key == Key(1, 7)
+    assert lengths(threads.start(back_end.settled()).result(60)) == [30, 8]
+    assert (back_end.busy, len(back_end.mapper.atlas.submaps)) == (["describing"], 2)
+    release.set()
+    for running in started:
+        running.result(60)
+    threads.stop()
+    assert len(back_end.mapper.atlas.submaps) == 1
