@@ -47,15 +47,10 @@ class Recall:
         return snapshot
 
     def at_hand(self, snapshots: Sequence[Snapshot], most: int) -> list[View]:
-        """The first few that a live star can afford: cached ones, and one other."""
-        views: list[View] = []
-        extracted = False
-        for snapshot in snapshots:
-            missing = _name(snapshot) not in self._cache
-            if len(views) < most and not (missing and extracted):
-                views.append(self._view(snapshot))
-                extracted |= missing
-        return views
+        """The first few that a live star can afford: cached ones, and at most one other."""
+        missing = [_name(snapshot) not in self._cache for snapshot in snapshots]
+        order = np.argsort(missing, kind="stable")[: min(most, missing.count(False) + 1)]
+        return [self._view(snapshots[index]) for index in order]
 
     def describe(self, snapshot: Snapshot) -> Snapshot:
         """The same, with the running model's descriptor."""

@@ -8,8 +8,9 @@ from mvloma_ros.core.map import Anchored, Map, joined
 
 EARLIER_VISIT = 12
 """Keyframes closer than this in a run belong to one pass, and to the matcher's window."""
-_SAME_VIEW = 0.1
-"""Rotation in radians, and shift in scene depths: about the step from one keyframe to the next."""
+_SAME_VIEW, _SAME_IMAGE = 0.25, 0.2
+"""Rotation in radians with shift in scene depths, and what they move the image by, in its widths.
+Within both, the matcher finds most points of one view in the other."""
 _MIN_VIEWS = 3
 """A landmark that is left with fewer has nothing to check it, and goes with its host."""
 
@@ -31,7 +32,8 @@ def twin(atlas: Map, number: int, later: Collection[int]) -> int | None:
     rotations = np.linalg.norm(poses[:, :, :3] - pose.rotation, axis=(1, 2)) / 2**0.5
     shifts = np.linalg.norm(poses[:, :, 3] - pose.translation, axis=1) / keyframe.depth
     distances = np.hypot(rotations, shifts)
-    return others[distances.argmin()] if distances.min() < _SAME_VIEW else None
+    limit = min(_SAME_VIEW, _SAME_IMAGE * keyframe.camera.width / keyframe.camera.fx)
+    return others[distances.argmin()] if distances.min() < limit else None
 
 
 def cull(atlas: Map, number: int, anchor: int, later: Collection[int]) -> None:

@@ -127,12 +127,15 @@ class Mapper:
         return len(self.atlas.submaps[submap]) == max(map(len, self.atlas.submaps.values()))
 
     def suggestions(self) -> list[Snapshot]:
-        """Keyframes that overlap the newest, spread evenly from the oldest on."""
-        keyframes, skipped = self.atlas.keyframes, list(self.recent)[-_IN_WINDOW:]
-        others = (n for n in covisible(self.atlas, self.recent[-1]) if n not in skipped)
-        found = [snapshot for number in others if (snapshot := keyframes[number].snapshot)]
-        picks = np.linspace(0, len(found), min(_SUGGESTED, len(found)), endpoint=False)
-        return [found[int(pick)] for pick in picks]
+        """Keyframes that overlap the newest, spread evenly from the oldest on. Those of its own
+        star follow as spares, since the matcher has their features at hand."""
+        atlas, newest, skipped = self.atlas, self.recent[-1], list(self.recent)[-_IN_WINDOW:]
+        others = (number for number in covisible(atlas, newest) if number not in skipped)
+        found = {n: snapshot for n in others if (snapshot := atlas.keyframes[n].snapshot)}
+        spread = np.linspace(0, len(found), min(_SUGGESTED, len(found)), endpoint=False)
+        picks = np.take(list(found), spread.astype(int)).tolist() if found else []
+        spares = [n for n in found if n in atlas.links[newest] and n not in picks]
+        return [found[number] for number in (*picks, *spares[:_SUGGESTED])]
 
     def local_map(self, also: Iterable[Key]) -> LocalMap:
         atlas, newest = self.atlas, self.newest
