@@ -119,6 +119,8 @@ class Map:
     anchored: dict[Key, Anchored] = field(default_factory=dict)
     lenses: dict[Camera, Camera] = field(default_factory=dict)
     """The refined lens of each calibration that has been corrected."""
+    focal_sigmas: dict[Camera, float] = field(default_factory=dict)
+    """How uncertain each one's focal length still is, as a share."""
     metric: set[int] = field(default_factory=set)
     """The submaps that are in metres."""
     landmark_count: int = 0
@@ -132,7 +134,7 @@ class Map:
             self.submaps[keyframe.submap][number] = None
 
     def copy(self) -> "Map":
-        names = "keyframes", "links", "anchored", "lenses", "metric"
+        names = "keyframes", "links", "anchored", "lenses", "focal_sigmas", "metric"
         return replace(self, **{name: getattr(self, name).copy() for name in names})
 
     def new_landmarks(self, count: int) -> NDArray[np.int64]:

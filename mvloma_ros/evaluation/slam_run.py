@@ -53,5 +53,5 @@ class SlamRun:
             submap in found.metric,
             submap is not None and mapper.is_home(submap) if mapper.loaded else None,
             len(found.keyframes),
-            LensCorrection(newest.camera, found.lens(newest)) if newest else None,
+            LensCorrection.of(found, newest.camera) if newest else None,
         )

@@ -16,6 +16,7 @@ from mvloma_ros.core.map import Map
 from mvloma_ros.core.pose import Array
 from mvloma_ros.geometry.normal_equations import HELD, Problem, System
 from mvloma_ros.geometry.reprojection import Fit, Indices, Unknowns
+from mvloma_ros.geometry.robust import robust_weights
 from mvloma_ros.geometry.shutter import ShutterPrior, shutter_information
 from mvloma_ros.mapping.bundle import Bundle
 
@@ -34,6 +35,9 @@ _SETTLED = 5e-4
 # In one step, what nothing measures should move by about this much: a pose in scene depths and in
 # radians, and an inverse depth in multiples of the scene's. This also holds one camera's scale.
 _POSE_STEP, _DEPTH_STEP = 0.1, 0.5
+_SUPPORT, _RIGID = 0.25, 1e15
+"""A view is held while a smaller share of its observations is within the loss's cutoff. Those few
+cannot fix its pose, and the rest cost no more wherever it goes."""
 
 
 @dataclass(frozen=True)
@@ -100,7 +104,7 @@ class Adjustment:
             self._linearise(fits, slack, afresh=not chords)
             if self._learns and step == 1 and self._size <= _DENSE:
                 self._learn_shutter()
-            trial = self._stepped(damping)
+            trial = self._stepped(damping, self._unsupported(fits, slack))
             tried = [batch.fit(trial) for batch in self._batches]
             before, after = self._cost(self.found, fits, slack), self._cost(trial, tried, slack)
             if after < before:
@@ -115,6 +119,15 @@ class Adjustment:
 
     def lens_changes(self) -> dict[Camera, Array]:
         return dict(zip(self._lenses, self.found.lenses[self._lens_views], strict=True))
+
+    def focal_variances(self) -> dict[Camera, float]:
+        found: dict[Camera, float] = {}
+        for camera, view in zip(self._lenses, self._lens_views, strict=True):
+            if self._systems:
+                unit = np.eye(1, self._size, self._columns[view, 12])[0]
+                diagonal = self._diagonal(0) + self._priors(self.found)[0]
+                found[camera] = max(0.0, float(unit @ _solve(self._matrix, diagonal, unit)))
+        return found
 
     def store(self) -> None:
         """Write poses, shutters and depths into the map. The lenses are left to the caller."""
@@ -195,9 +208,22 @@ class Adjustment:
         sizes[:, :3] = self._bundle.depths[:, None]
         return damping * self._matrix.diagonal() + self._flat((_POSE_STEP * sizes) ** -2)
 
-    def _stepped(self, damping: float) -> Unknowns:
+    def _unsupported(self, fits: Sequence[Fit], slack: float) -> Indices:
+        margins = np.zeros(len(self._columns))
+        for batch, fit in zip(self._batches, fits, strict=True):
+            model = batch.problem.model
+            votes = (model.real * ((robust_weights(fit.squared_errors, slack) > 0) - _SUPPORT)).sum(
+                1
+            )
+            for views in model.hosts, model.targets:
+                margins += np.bincount(batch.views[views], votes, len(margins))
+        return np.flatnonzero(margins < 0)
+
+    def _stepped(self, damping: float, held: Indices) -> Unknowns:
         information, gaps = self._priors(self.found)
-        diagonal = self._diagonal(damping) + information
+        stiffness = np.zeros(self._columns.shape)
+        stiffness[held, :12] = _RIGID
+        diagonal = self._diagonal(damping) + information + self._flat(stiffness)
         step = -_solve(self._matrix, diagonal, self._gradient + information * gaps)
         depth_step = np.zeros(len(self.found.inverse_depths))
         for batch, system in zip(self._batches, self._systems, strict=True):

@@ -66,3 +66,4 @@ def adopt(atlas: Map, before: Map, after: Map) -> None:
             keyframe = with_lens(keyframe, lens or keyframe.camera)
         atlas.keyframes[number] = keyframe
     atlas.lenses |= after.lenses
+    atlas.focal_sigmas |= after.focal_sigmas

@@ -45,7 +45,8 @@ def _adjust(atlas: Map, free: list[int], cameras: set[Camera], steps: int) -> No
     sigmas, keyframes = _LENS_SIGMAS.copy(), [atlas.keyframes[number] for number in free]
     if keyframes[0].submap in atlas.metric:
         sigmas[0] = _FOCAL_SIGMA_WITH_DEPTH
-    information = np.mean([len(k.observations) for k in keyframes]) / _INDEPENDENT / sigmas**2
+    inflation = float(np.mean([len(k.observations) for k in keyframes])) / _INDEPENDENT
+    information = inflation / sigmas**2
     for again in range(_ROUNDS):
         now = {camera: atlas.lenses.get(camera, camera) for camera in cameras}
         priors = {c: LensPrior(-now[c].correction_from(c), information) for c in cameras}
@@ -58,6 +59,8 @@ def _adjust(atlas: Map, free: list[int], cameras: set[Camera], steps: int) -> No
             set_lens(atlas, camera, now[camera].corrected(change))
         if all(abs(change[0]) < _LINEAR for change in changes.values()):
             break
+    for camera, variance in adjustment.focal_variances().items():
+        atlas.focal_sigmas[camera] = (inflation * variance) ** 0.5
 
 
 def _pieces(atlas: Map, submap: int) -> Iterator[list[int]]:

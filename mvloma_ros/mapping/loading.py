@@ -42,6 +42,7 @@ def load(mapper: Mapper, saved: Map) -> Task[list[int]]:
     for camera in {keyframe.camera for keyframe in atlas.keyframes.values()}:
         atlas.lenses.setdefault(camera, camera)
     atlas.lenses = saved.lenses | atlas.lenses
+    atlas.focal_sigmas = saved.focal_sigmas | atlas.focal_sigmas
     lenses = dict(atlas.lenses)
 
     def renamed(key: Key) -> Key:

@@ -172,7 +172,7 @@ class LoopClosureNode(Node):
         }
         if mapper.recent:
             self._outputs.draw(mapper)
-            lens = LensCorrection(mapper.newest.camera, mapper.atlas.lens(mapper.newest))
+            lens = LensCorrection.of(mapper.atlas, mapper.newest.camera)
             values["frame"] = self._outputs.frame(mapper)
             values["focal_change_percent"] = round(lens.focal_percent, 2)
             values["lens_shift_pixels"] = round(lens.shift, 1)

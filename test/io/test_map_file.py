@@ -45,8 +45,8 @@ def assert_same(ours, theirs):
             [k.observations[name] for name in OBSERVATION.names] for k in found.keyframes.values()
         ]
         keyframes = {n: replace(k, observations=None) for n, k in found.keyframes.items()}
-        rest = replace(found, keyframes=keyframes, lenses={})
-        return dataclasses.asdict(rest), rows, [*found.lenses.items()]
+        rest = replace(found, keyframes=keyframes, lenses={}, focal_sigmas={})
+        return dataclasses.asdict(rest), rows, [*found.lenses.items(), *found.focal_sigmas.items()]
 
     np.testing.assert_equal(plain(ours), plain(theirs))
 

@@ -82,13 +82,27 @@ def test_the_lens_is_refined_and_a_wrong_one_is_named(error, wrong):
     lens = found.lenses[site.lens]
     assert LensCorrection(CAMERA, lens).shift < 1
     assert lens.fx == pytest.approx(CAMERA.fx, rel=0.005)
-    assert bool(LensCorrection(site.lens, lens).findings()) == wrong
+    assert bool(LensCorrection.of(found, site.lens).findings()) == wrong
     assert site.map_ate(found) < 0.005
+
+
+def test_a_keyframe_that_its_observations_do_not_support_stays_where_it_is():
+    atlas = mapped(Site(swaying(12))).back_end.mapper.atlas
+    keyframe = atlas.keyframes[11]
+    off = keyframe.world_from_camera @ pose([0, 0, 0], [0, 0, 0.3 * keyframe.depth])
+    atlas.update(11, world_from_camera=off)
+    window = adjustment.Adjustment(atlas, range(6, 12))
+    window.run(2, 4)
+    window.store()
+    moved = atlas.keyframes[11].world_from_camera.difference(off)
+    assert np.abs(moved).max() < 1e-5
 
 
 def test_a_motion_that_cannot_show_the_focal_length_leaves_it():
     site = Site(line(np.arange(30) * 0.3))
-    assert mapped(site).map().lenses[CAMERA].fx == pytest.approx(CAMERA.fx, rel=0.003)
+    lens = LensCorrection.of(mapped(site).map(), CAMERA)
+    assert (abs(lens.focal_percent) < 0.3, lens.focal_sigma > 0.02) == (True, True)
+    assert not replace(lens, refined=CAMERA.corrected([0.03, 0, 0, 0, 0, 0])).findings()
 
 
 def test_a_large_map_is_adjusted_in_sparse_pieces_to_the_same_end(monkeypatch):

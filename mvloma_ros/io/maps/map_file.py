@@ -52,6 +52,7 @@ def write_map(path: Path, saved: Map) -> None:
         "format_version": FORMAT_VERSION,
         "cameras": [asdict(camera) for camera in cameras],
         "lenses": [(cameras[c], asdict(lens)) for c, lens in saved.lenses.items() if c in cameras],
+        "focal_sigmas": [saved.focal_sigmas.get(camera, 0.0) for camera in cameras],
         "metric": sorted(saved.metric),
         "landmark_count": saved.landmark_count,
         "keyframes": [_entry(n, k, cameras[k.camera]) for n, k in saved.keyframes.items()],
@@ -106,6 +107,7 @@ def _map(contents: dict[str, Any], arrays: Mapping[str, NDArray[Any]]) -> Map:
     cameras = [camera_of(entry) for entry in contents["cameras"]]
     found = Map(
         lenses={cameras[number]: camera_of(entry) for number, entry in contents["lenses"]},
+        focal_sigmas=dict(zip(cameras, contents["focal_sigmas"], strict=True)),
         metric=set(contents["metric"]),
         landmark_count=contents["landmark_count"],
     )
