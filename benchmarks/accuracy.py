@@ -11,8 +11,9 @@ from benchmarks.sequences import RealSequence, benchmark_parser
 from mvloma_ros import StarMatcher
 from mvloma_ros.core.settings import Settings
 
-PARTS = ("models", "views", "peers", "public", "trust", "ablations", "conversion")
+PARTS = ("models", "wide", "views", "peers", "public", "trust", "ablations", "conversion")
 PUBLIC = ("xfeat-lighterglue", "aliked-lightglue")
+WIDE_DEGREES = (5, 10, 20)
 
 
 def report_model(model: str, contestant: Contestant) -> None:
@@ -25,6 +26,15 @@ def report_views(contestant: Contestant, sequences: Sequence[RealSequence]) -> N
     print_header("Views in the star, and matched at a time", sequences)
     for size, at_a_time in (8, 2), (8, 4), (8, 8), (13, 13), (25, 2), (25, 25):
         print_refined(f"{size}, {at_a_time}", contestant.match(at_a_time, size * (size > 8)))
+
+
+def report_wide(models: Sequence[str], data: Path, weights: Path) -> None:
+    lists = sorted(data.glob("*/wide_stars.txt"))
+    sequences = [RealSequence(path.parent, path.name) for path in lists]
+    print_header("Wide views", sequences, WIDE_DEGREES)
+    for model in models:
+        matcher = StarMatcher(model, weights_folder=weights if model in PUBLIC else "")
+        print_refined(f"`{model}`", Contestant(matcher, sequences).match(), WIDE_DEGREES)
 
 
 def main(weights: Path) -> None:
@@ -50,6 +60,9 @@ def main(weights: Path) -> None:
             report_model(model, contestant)
     if "views" in parts:
         report_views(contestant, sequences)
+    if "wide" in parts:
+        public = PUBLIC if "public" in parts else ()
+        report_wide([*arguments.models, *public], arguments.data, weights)
     for model in arguments.models if "trust" in parts else ():
         folder = str(weights) if model in PUBLIC else ""
         trust.report(Settings(model=model, weights_folder=folder), arguments.data)

@@ -72,9 +72,12 @@ def _grown(sequence: RealSequence, star: list[int], size: int) -> list[int]:
     return [*star, *unused[np.argsort(outside, kind="stable")][: max(0, size - len(star))].tolist()]
 
 
-def print_header(title: str, sequences: Sequence[RealSequence]) -> None:
+def print_header(
+    title: str, sequences: Sequence[RealSequence], degrees: Sequence[float] = THRESHOLDS
+) -> None:
+    """A sequence's column is its AUC at the second of `degrees`."""
     names = " | ".join(sequence.folder.name for sequence in sequences)
-    print(f"\n| {title} | AUC@1/5/10 | {names} | ok | ok but wrong |")
+    print(f"\n| {title} | AUC@{'/'.join(map(str, degrees))} | {names} | ok | ok but wrong |")
     print("|---" * (len(sequences) + 4) + "|")
 
 
@@ -92,7 +95,7 @@ def print_plain(name: str, matched: Matched, thresholds: Sequence[float]) -> Non
     _print_row(name, max(tables, key=lambda table: table[:, 1].mean()), "| ")
 
 
-def print_refined(name: str, matched: Matched) -> None:
+def print_refined(name: str, matched: Matched, degrees: Sequence[float] = THRESHOLDS) -> None:
     """The front end's own geometry."""
     tally: Counter[bool] = Counter()
 
@@ -106,13 +109,15 @@ def print_refined(name: str, matched: Matched) -> None:
                 tally[found[-1] > WRONG_DEGREES] += estimate.status == "ok"
         return found
 
-    table = _areas([errors(stars) for stars in matched])
+    table = _areas([errors(stars) for stars in matched], degrees)
     _print_row(name, table, f"{tally.total()} | {tally[True]}")
 
 
-def _areas(errors_by_sequence: list[list[float]]) -> np.ndarray:
+def _areas(
+    errors_by_sequence: list[list[float]], degrees: Sequence[float] = THRESHOLDS
+) -> np.ndarray:
     """[sequences, thresholds]."""
-    return np.array([[pose_auc(np.array(e), t) for t in THRESHOLDS] for e in errors_by_sequence])
+    return np.array([[pose_auc(np.array(e), t) for t in degrees] for e in errors_by_sequence])
 
 
 def _print_row(name: str, table: np.ndarray, counts: str) -> None:

@@ -22,13 +22,14 @@ def benchmark_parser(description: str | None) -> argparse.ArgumentParser:
 
 
 class RealSequence:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, star_list: str = "stars.txt") -> None:
+        self._star_list = folder / star_list
         self.folder, self.camera = folder, read_camera(folder / "camera.yaml")
         self._recording = DatasetRecording(Tum(folder), self.camera)
         self.entries, self._truth = list(self._recording), read_trajectory(folder)
 
     def stars(self) -> list[list[int]]:
-        return read_stars(self.folder / "stars.txt", self._recording)
+        return read_stars(self._star_list, self._recording)
 
     def rgb(self, index: int) -> np.ndarray:
         bgr = cv2.imread(str(self.folder / self.entries[index].name))
