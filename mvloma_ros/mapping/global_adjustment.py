@@ -4,8 +4,10 @@ from collections.abc import Collection, Iterator
 
 import numpy as np
 
+from mvloma_ros.checks.lens import LensCorrection
 from mvloma_ros.core.camera import Camera
 from mvloma_ros.core.map import Map
+from mvloma_ros.core.pose import Array
 from mvloma_ros.mapping.adjustment import Adjustment, LensPrior
 from mvloma_ros.mapping.corrections import set_lens
 
@@ -48,19 +50,27 @@ def _adjust(atlas: Map, free: list[int], cameras: set[Camera], steps: int) -> No
     inflation = float(np.mean([len(k.observations) for k in keyframes])) / _INDEPENDENT
     information = inflation / sigmas**2
     for again in range(_ROUNDS):
-        now = {camera: atlas.lenses.get(camera, camera) for camera in cameras}
-        priors = {c: LensPrior(-now[c].correction_from(c), information) for c in cameras}
+        now = {camera: LensCorrection.of(atlas, camera) for camera in cameras}
+        priors = {camera: _prior(lens, information) for camera, lens in now.items()}
         # The windows took part of a wrong lens for a rolling shutter.
         adjustment = Adjustment(atlas, free, priors, learn_shutter=again > 0)
         adjustment.run(steps, 1 if again else _SLACK)
         adjustment.store()
         changes = adjustment.lens_changes()
         for camera, change in changes.items():
-            set_lens(atlas, camera, now[camera].corrected(change))
+            set_lens(atlas, camera, now[camera].refined.corrected(change))
+        for camera, variance in adjustment.focal_variances().items():
+            atlas.focal_sigmas[camera] = (inflation * variance) ** 0.5
         if all(abs(change[0]) < _LINEAR for change in changes.values()):
             break
-    for camera, variance in adjustment.focal_variances().items():
-        atlas.focal_sigmas[camera] = (inflation * variance) ** 0.5
+
+
+def _prior(lens: LensCorrection, information: Array) -> LensPrior:
+    """A focal length that the map has shown to be wrong no longer draws the lens towards it."""
+    mean = -lens.refined.correction_from(lens.given)
+    if lens.findings():
+        mean[0] = 0
+    return LensPrior(mean, information)
 
 
 def _pieces(atlas: Map, submap: int) -> Iterator[list[int]]:

@@ -26,6 +26,10 @@ _STEPS, _SLACK = 2, 4.0
 """Of a window's adjustment: a star's own poses leave errors of a few sigmas in the map."""
 _GRACE = 24
 """Keyframes that a redundant one outlives, since its observations tie the two visits together."""
+_PATIENCE = 96
+"""Up to this many, it also waits for a global adjustment: once dropped, it is never refined."""
+_CULLS = 2
+"""The most at one keyframe: enough to catch up after the wait, without a pause."""
 _SUGGESTED = 4
 """Older keyframes for the next star: half of the default window."""
 _IN_WINDOW = 3
@@ -44,7 +48,7 @@ class Mapper:
         """How often the map has changed as a whole, so that work on an older copy is void."""
         self.unsettled: set[int] = set()
         """The keyframes that have been added or joined since their last global adjustment."""
-        self.recent: deque[int] = deque(maxlen=max(_GRACE, MAX_VIEWS))
+        self.recent: deque[int] = deque(maxlen=max(_PATIENCE + 1, MAX_VIEWS))
         """The newest last."""
         self.loaded: list[int] = []
         """The submaps that came from files, in the order in which they keep their frames."""
@@ -220,11 +224,14 @@ class Mapper:
         )
 
     def _cull(self, newest: int) -> None:
-        self._on_probation.append(newest)
-        if len(self._on_probation) > _GRACE:
-            number = self._on_probation.popleft()
-            if (anchor := culling.twin(self.atlas, number, self._on_probation)) is not None:
+        waiting = self._on_probation
+        waiting.append(newest)
+        for _ in range(_CULLS):
+            if len(waiting) <= (_PATIENCE if waiting[0] in self.unsettled else _GRACE):
+                return
+            number = waiting.popleft()
+            if (anchor := culling.twin(self.atlas, number, waiting)) is not None:
                 self.budget.remove(number)
-                culling.cull(self.atlas, number, anchor, self._on_probation)
+                culling.cull(self.atlas, number, anchor, waiting)
                 self.recent.remove(number)
                 self.unsettled.discard(number)
