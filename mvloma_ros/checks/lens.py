@@ -37,8 +37,8 @@ class LensCorrection:
 
         What all pixels share is left out, since it only turns the camera a little.
         """
-        pixels = np.stack(np.meshgrid(_GRID * self.given.width, _GRID * self.given.height), -1)
-        pixels, rays = pixels.reshape(-1, 2), self.given.rays(pixels)
+        grid = np.stack(np.meshgrid(_GRID * self.given.width, _GRID * self.given.height), -1)
+        pixels, rays = grid.reshape(-1, 2), self.given.rays(grid)
         return float(np.nanvar(self.refined.project(rays) - pixels, axis=0).sum() ** 0.5)
 
     def findings(self) -> list[Finding]:

@@ -19,10 +19,10 @@ STAMP_IT = "make the driver stamp each image with the time of its exposure"
 
 def check_stamps(stamps_ns: Sequence[int]) -> Iterator[Finding]:
     steps, count = _steps(stamps_ns), len(stamps_ns)
-    if repeats := (steps == 0).sum():
+    if repeats := int((steps == 0).sum()):
         text = f"{repeats} of {count} repeat the last, and are dropped; {STAMP_IT}"
         yield fault("stamps", text, repeats > _MANY * count)
-    if backwards := (steps < 0).sum():
+    if backwards := int((steps < 0).sum()):
         yield fault(
             "stamps",
             f"{backwards} of {count} go back, by up to {-steps.min():.3g} s, which drops the frame "

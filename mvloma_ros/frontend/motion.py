@@ -85,7 +85,7 @@ class MotionGauge:
         assert self._picture is not None
         found = self._picture.correlations(Picture.of(image), self._picture.stencil + shift)
         agreeing = found[np.isfinite(found)] > AGREEMENT
-        return len(agreeing) >= MIN_CELLS and agreeing.mean() < _MIN_UNCHANGED_SHARE
+        return len(agreeing) >= MIN_CELLS and float(agreeing.mean()) < _MIN_UNCHANGED_SHARE
 
 
 def _thumbnail(image: Grey) -> Grey:

@@ -50,7 +50,7 @@ class Recall:
         """The first few that a live star can afford: cached ones, and at most one other."""
         missing = [_name(snapshot) not in self._cache for snapshot in snapshots]
         order = np.argsort(missing, kind="stable")[: min(most, missing.count(False) + 1)]
-        return [self._view(snapshots[index]) for index in order]
+        return [self._view(snapshots[index]) for index in order.tolist()]
 
     def describe(self, snapshot: Snapshot) -> Snapshot:
         """The same, with the running model's descriptor."""

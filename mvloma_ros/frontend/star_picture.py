@@ -76,7 +76,7 @@ class StarPicture:
             (at, s.image, f"{s.status}, {len(s.center_pixels)} inliers") for at, _, s in spokes
         ]
         for place, image, label in panels:
-            x, y = (place * (cell + _GAP)).tolist()
+            x, y = np.multiply(place, cell + _GAP).tolist()
             small = cv2.resize(image, cell.tolist(), interpolation=cv2.INTER_AREA)
             canvas[y : y + height, x : x + _CELL_WIDTH] = small[..., None]
             canvas[y : y + 24, x : x + 11 * len(label)] //= 4

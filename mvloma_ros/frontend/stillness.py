@@ -59,7 +59,7 @@ def stillness_of(
 
 
 def _of_edge(center: Sight, neighbor: Sight, matches: Matches) -> Stillness:
-    flow = np.linalg.norm(matches.neighbor_pixels - matches.center_pixels, axis=1)
+    flow = np.linalg.norm(matches.neighbor_pixels - matches.center_pixels, axis=1).astype(float)
     stationary, picture = flow < _STAYS_PUT * neighbor.pixel_size, center.picture
     if stationary.sum() <= _CHANCE * len(matches) or len(picture.cells) < MIN_CELLS:
         return Stillness(flow, np.zeros_like(stationary), 0.0, False, stationary)

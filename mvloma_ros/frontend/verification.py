@@ -91,7 +91,7 @@ class EdgeCheck:
         if estimate.scale is Scale.METRIC:
             return share < least, share < enough or self._depth_disagrees(pose, still=False)
         # Without depth, a thing passing a parked camera looks like travel before a far background.
-        parked = self._still.stationary.mean() > _MANY and unchanged >= _NEEDED_STILL[0]
+        parked = float(self._still.stationary.mean()) > _MANY and unchanged >= _NEEDED_STILL[0]
         return share < least, share < enough or parked
 
     def _explained(self, estimate: Estimate, pose: Pose, enough: float) -> Mask:

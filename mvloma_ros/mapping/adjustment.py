@@ -77,7 +77,7 @@ class Adjustment:
         self._atlas, self._lenses = atlas, lenses or {}
         self._bundle = bundle = Bundle(atlas, free)
         self._free = np.searchsorted(bundle.numbers, free)
-        posed = [view for view in self._free if not bundle.keyframes[view].rigid]
+        posed = [view for view in self._free.tolist() if not bundle.keyframes[view].rigid]
         if len(posed) == len(bundle.numbers):
             posed.remove(0)  # nothing else holds the frame
         self._spreads = np.array([keyframe.shutter_spread for keyframe in bundle.keyframes])

@@ -137,7 +137,7 @@ class Bundle:
             return {}
         keypoints, found = keypoints[ahead], 1 / points[ahead, 2]
         before = keyframe.inverse_depths_at(
-            np.arange(max(len(keyframe.inverse_depths), keypoints.max() + 1))
+            np.arange(max(len(keyframe.inverse_depths), int(keypoints.max()) + 1))
         )
         scale = scale_between(before[keypoints], found)
         inverse_depths = before / np.float32(scale or 1)

@@ -52,7 +52,7 @@ def _from_the_side(
     """15 to 70 degrees round something that the centre sees, and nearer to it or further."""
     ray = np.r_[rng.normal(0, 0.12, 2) / center.focal, 1]
     subject = scene.clamp_inside(center.position + depth * center.world_from_camera @ ray)
-    axis = center.world_from_camera[:, 0] * rng.normal(0, 0.35) + (0, rng.choice([-1, 1]), 0)
+    axis = center.world_from_camera[:, 0] * rng.normal(0, 0.35) + (0, int(rng.choice([-1, 1])), 0)
     orbit = Rotation.from_rotvec(axis / np.linalg.norm(axis) * np.radians(rng.uniform(15, 70)))
     away = orbit.apply(center.position - subject) * np.exp(rng.normal(0, 0.3))
     position = scene.clamp_inside(subject + away)

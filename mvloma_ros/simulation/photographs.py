@@ -67,7 +67,7 @@ def _photographs(root: Path, pattern: str, longest: int) -> Iterator[tuple[str, 
             continue
         shrink = min(1, longest / max(photo.shape))
         photo = cv2.resize(photo, None, fx=shrink, fy=shrink, interpolation=cv2.INTER_AREA)
-        flat_share = np.sort(np.bincount(photo.ravel()))[-2:].sum() / photo.size
+        flat_share = np.sort(np.bincount(photo.astype(int).ravel()))[-2:].sum() / photo.size
         if flat_share < 0.3 and cv2.Laplacian(photo, cv2.CV_32F).std() > 5:
             name = re.sub(r"\W+", "-", "/".join(path.parts[-4:]))
             yield name, np.asarray(photo, np.uint8)
