@@ -16,9 +16,7 @@ from mvloma_ros.core.map import OBSERVATION, Map, MapKeyframe, Rows, joined, thr
 from mvloma_ros.core.star import Edge, Keyframe
 
 _OBSERVATIONS = 300
-"""The most that a star gives its centre. More cost time, and gain little once stars overlap."""
-_YOUNG = 8
-"""Keyframes. A submap of no more has few stars to average over, so each gives twice as many."""
+"""The most that a star gives its centre. More cost time, and gain no accuracy."""
 _MAX_ROWS = 1500
 """The most that later stars bring a keyframe to, so that revisits do not grow it for ever."""
 _CELLS = 8
@@ -65,9 +63,7 @@ def associate(atlas: Map, number: int, center: Keyframe, edges: Mapping[int, Edg
     rows["pixel"], rows["sensed"] = center.keypoints, center.sensed
     _inherit(rows, found, keyframe.observations)
 
-    young = len(atlas.submaps[keyframe.submap]) <= _YOUNG
-    chosen = _choose(center, found, rows["landmark"] >= 0)[: _OBSERVATIONS * (1 + young)]
-    chosen.sort()
+    chosen = _choose(center, found, rows["landmark"] >= 0)
     new = chosen[rows["landmark"][chosen] < 0]
     rows["landmark"][new] = atlas.new_landmarks(len(new))
     rows[chosen] = through_lens(rows[chosen], atlas.lens(keyframe))
@@ -146,8 +142,7 @@ def _inherit(rows: Rows, found: _Matches, own: Rows) -> None:
 
 
 def _choose(center: Keyframe, found: _Matches, mapped: NDArray[np.bool_]) -> NDArray[np.intp]:
-    """Keypoints, best first and from all over the image. Mapped ones count for more, as do those
-    of a thin edge."""
+    """Keypoints from all over the image. Mapped ones count for more, as do those of a thin edge."""
     worth = np.bincount(found.keypoint, found.share, len(mapped)) * (1 + mapped)
     matched = np.flatnonzero(worth)
     size = center.camera.width, center.camera.height
@@ -155,7 +150,7 @@ def _choose(center: Keyframe, found: _Matches, mapped: NDArray[np.bool_]) -> NDA
     order = np.lexsort((-worth[matched], cells))
     ranks = np.arange(len(order)) - np.searchsorted(cells[order], cells[order])
     matched = matched[order]
-    return matched[np.lexsort((-worth[matched], ranks))]
+    return np.sort(matched[np.lexsort((-worth[matched], ranks))[:_OBSERVATIONS]])
 
 
 def _seen_in(
