@@ -10,6 +10,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 import pytest
+import torch
 import yaml
 from rosbags.rosbag2 import CompressionFormat, CompressionMode, StoragePlugin, Writer
 from rosbags.typesys import Stores, get_typestore
@@ -28,9 +29,11 @@ FORMAT_1 = Path(__file__).parent / "data" / "format_1"
 needs_kornia = pytest.mark.skipif(
     sys.version_info < (3, 11), reason="kornia 0.10 needs Python 3.11"
 )
+HAS_MUON = hasattr(torch.optim, "Muon")
 SMALL = [
     *("train", "--no-compile", "--device", "cpu", "--tiles", 8, "--width", 96, "--height", 64),
     *("--keypoints", 32, "--images", 4, "--views", 2, 4),
+    *(() if HAS_MUON else ("--optimizer", "adamw")),
 ]
 TINY = [
     *(*SMALL, "--architecture.backbone", "none", "--architecture.channels", 8),

@@ -2,7 +2,7 @@ import shutil
 
 import pytest
 import torch
-from support import FORMAT_1, SMALL, TINY, load_network, read_lines
+from support import FORMAT_1, HAS_MUON, SMALL, TINY, load_network, read_lines
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from mvloma_ros import StarMatcher
@@ -39,6 +39,7 @@ def test_a_run_does_not_resume_with_other_settings(mvloma, refusal, tmp_path):
     assert (tmp_path / "checkpoint.pt").read_bytes() == before
 
 
+@pytest.mark.skipif(not HAS_MUON, reason="that run's optimiser needs torch 2.9")
 def test_a_format_1_run_resumes_to_what_its_own_release_reached(mvloma, tmp_path):
     """Version 0.1.0 stopped this run after one step; finished.safetensors is its unbroken twin."""
     shutil.copy(FORMAT_1 / "checkpoint.pt", tmp_path)
