@@ -37,6 +37,8 @@ def messages(frame):
         info.k = np.zeros(9)
     if manner == "faulty" and frame is frames[2]:
         image.data = image.data[:100]
+    if manner == "faulty" and frame is frames[3]:
+        player.spin_until(lambda: False, 4)  # or a slow machine passes over the damaged one
     if manner == "depth":
         fields = {"encoding": "32FC1", "step": 4 * image.width, "data": frame.depth.view(np.uint8)}
         size = {"header": image.header, "width": image.width, "height": image.height}
