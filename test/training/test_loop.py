@@ -2,10 +2,13 @@ import shutil
 
 import pytest
 import torch
+from safetensors.torch import load_file
 from support import FORMAT_1, HAS_MUON, SMALL, TINY, load_network, read_lines
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from mvloma_ros import StarMatcher
+from mvloma_ros.training.mixture import Mixture
+from mvloma_ros.training.stars import StarBatch
 
 
 def gap(a, b):
@@ -40,8 +43,20 @@ def test_a_run_does_not_resume_with_other_settings(mvloma, refusal, tmp_path):
 
 
 @pytest.mark.skipif(not HAS_MUON, reason="that run's optimiser needs torch 2.9")
-def test_a_format_1_run_resumes_to_what_its_own_release_reached(mvloma, tmp_path):
-    """Version 0.1.0 stopped this run after one step; finished.safetensors is its unbroken twin."""
+def test_a_format_1_run_resumes_to_what_its_own_release_reached(mvloma, tmp_path, monkeypatch):
+    """Version 0.1.0 stopped this run after one step; finished.safetensors is its unbroken twin.
+
+    It gets the second batch of that run and the random state after it, since rendering rounds
+    differently with other libraries.
+    """
+
+    def batches(mixture, numbers, device):
+        assert list(numbers) == [1]
+        stored = load_file(FORMAT_1 / "second_batch.safetensors")
+        torch.set_rng_state(stored.pop("random_state"))
+        yield StarBatch(**stored)
+
+    monkeypatch.setattr(Mixture, "batches", batches)
     shutil.copy(FORMAT_1 / "checkpoint.pt", tmp_path)
     flags = *SMALL, "--precision", "fp32", "--learning-rate", 0.1, "--steps", 2
     assert "Step 2 of 2" in mvloma(*flags, "--output", tmp_path)
