@@ -7,8 +7,10 @@ import torch
 from torch import Tensor
 from torch.utils.data import Dataset
 
+from mvloma_ros.simulation.furniture import furnished
+from mvloma_ros.simulation.neighbors import sample_neighbors
 from mvloma_ros.simulation.renderer import Renderer, Shots
-from mvloma_ros.simulation.scenes import sample_neighbors, sample_scene
+from mvloma_ros.simulation.scenes import sample_scene
 from mvloma_ros.simulation.sensor import degrade
 
 _STRANGER_SHARE = 0.04
@@ -72,9 +74,10 @@ class StarPlans(Dataset[StarPlan]):
         shots = []
         for star in related:
             scene, center, depth = sample_scene(rng, self.tiles, self.width)
-            viewpoints = [center, *sample_neighbors(rng, scene, center, depth, views - 1)]
+            scene = furnished(rng, scene, center, depth, self.width)
+            own = [(scene, center), *sample_neighbors(rng, scene, center, depth, views - 1)]
             shots += [
-                (scene, view) if same else sample_scene(rng, self.tiles, self.width)[:2]
-                for view, same in zip(viewpoints, star, strict=True)
+                shot if same else sample_scene(rng, self.tiles, self.width)[:2]
+                for shot, same in zip(own, star, strict=True)
             ]
         return StarPlan(Shots.of(shots), torch.from_numpy(related))
