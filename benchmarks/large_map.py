@@ -12,7 +12,7 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.memory import mebibytes
 from benchmarks.synthetic import Site, line
-from mvloma_ros.core.settings import MapSettings
+from mvloma_ros.core.settings import SlamSettings
 from mvloma_ros.core.tasks import Task, TaskThreads, run_now
 from mvloma_ros.io.maps.map_file import read_map, write_map
 from mvloma_ros.system import BackEnd
@@ -34,7 +34,7 @@ def main() -> None:
         [run_now],
     )
     other = Site(site.poses[:130], density=25)
-    settings = MapSettings(map_memory=4096)
+    settings = SlamSettings(map_memory=4096)
     large, small = (
         BackEnd(
             settings, each, lambda u, each=each: each.suggest(u.suggested), lambda t: start[0](t)

@@ -69,7 +69,7 @@ def run(
     """`after` is given the map after each keyframe."""
     front_end = FrontEnd(solver)
     done, times, spent = SlamRun(front_end, ReplaySettings()), [time.perf_counter()], 0.0
-    for star in front_end.stars(frames, to_the_end=True):
+    for star in done.stars(frames):
         spent += timeit(lambda star=star: done.add(star), number=1)
         times.append(time.perf_counter())
         if after:

@@ -31,17 +31,14 @@
     # Views in a star: the new keyframe and the ones before it. Where a map suggests older keyframes
     # that see the same scene, they take up to half. (>= 2, <= 64)
     window: 8
-    # The image motion that makes a keyframe, as a share of the diagonal. 0 takes every frame. (>=
-    # 0, <= 1)
+    # The image motion that makes a keyframe, as a share of the diagonal. 0 takes every frame.
+    # Beside a tracker, any other value leaves the choice to keyframe_spacing. (>= 0, <= 1)
     keyframe_motion: 0.05
     # raw uses the calibration's K and D, rectified its P. auto: rectified if the image topic has
     # the word `rect` in its name. (auto, raw, rectified)
     image_type: "auto"
     # An image of the camera's shape, black where the robot is, to keep keypoints off it.
     mask: ""
-    # MiB for the features of keyframes that have left the window, so that they need not be computed
-    # again. It is used only beside a map. (>= 0, <= 1048576)
-    feature_memory: 256
     # The depth image's values a metre. 0: 1000 for 16UC1 and 1 for 32FC1, or what a folder states;
     # depth that is then implausibly near or far is refused. (>= 0)
     depth_scale: 0.0
@@ -49,9 +46,12 @@
     remove_dots: true
     # Use a calibration that looks impossible, such as that of a crop far off the middle.
     trust_calibration: false
+    # MiB for the features of keyframes that have left the window, so that they need not be computed
+    # again. It is used only beside a map. (>= 0, <= 1048576)
+    feature_memory: 256
     # QoS of the subscriptions. auto follows the publisher. (auto, reliable, best_effort)
     reliability: "auto"
-    # Subscribe to a depth image, registered to the camera's, and publish metric edges.
+    # Subscribe to a depth image, registered to the camera's, and give lengths in metres.
     depth: false
     # A calibration file (ROS, OpenCV or Kalibr) to use instead of CameraInfo.
     camera_file: ""
@@ -61,13 +61,27 @@
     # forward, as simulators often have it. auto tells them apart by TF and by the frame's name.
     # (auto, optical, body)
     camera_axes: "auto"
-    # Publish odom -> base from the tracker, and map -> odom from loop closure.
-    publish_tf: false
-    # The tracker's frame. Without depth, `_unscaled` is added to the name.
-    odom_frame: "odom"
     # The frame whose pose is published. By default, the root of the camera's tree in /tf_static, or
     # the camera's own.
     base_frame: ""
+    # The map's frame. Until lengths are in metres, `_unscaled` is added to the name.
+    map_frame: "map"
+    # A saved map to start from, and to relocalise in.
+    load_map: ""
+    # Subscribe to wheel odometry. It bridges the stretches in which the camera is blind, and gives
+    # one camera its scale.
+    wheel_odometry: false
+    # How far apart the tracker asks for keyframes. 0.5 takes twice as many, which costs twice the
+    # CPU time and makes the map a little more accurate. (>= 0.1, <= 2)
+    keyframe_spacing: 1.0
+    # The robot drives on a level floor: its height, roll and pitch are held at zero.
+    planar: false
+    # Publish map -> odom and odom -> base.
+    publish_tf: false
+    # Another node publishes odom -> base, so publish_tf gives only map -> odom.
+    external_odom: false
+    # The odometry's frame. Until lengths are in metres, `_unscaled` is added to the name.
+    odom_frame: "odom"
     # MiB for the images and keypoints that keep old keyframes matchable. At the bound, the most
     # redundant keyframes keep only their poses and landmarks. (>= 1, <= 1048576)
     map_memory: 512
@@ -77,7 +91,5 @@
     loop_candidates: 3
     # The fewest inliers of a loop edge. (>= 15, <= 8192)
     loop_inliers: 50
-    # Loop closure's frame. Without depth, `_unscaled` is added to the name.
-    map_frame: "map"
-    # A saved map to start from, and to relocalise in.
-    load_map: ""
+    # Only find the camera's place in the loaded map, which stays as it is.
+    localize: false

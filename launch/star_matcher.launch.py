@@ -1,5 +1,6 @@
 """Starts the star matcher: camera images in, edges out on /mvloma/edges."""
 
+from collections.abc import Mapping
 from pathlib import Path, PurePosixPath
 
 from ament_index_python.packages import get_package_share_directory
@@ -18,28 +19,35 @@ TOPICS = {
 PARAMETERS = ("model", "device", "threads", "camera_file", "mask", "depth_scale")
 
 
-def star_matcher(context: LaunchContext) -> list[Node]:
-    given = dict(context.launch_configurations)
+def node_arguments(arguments: Mapping[str, str]) -> tuple[dict[str, object], list[tuple[str, str]]]:
+    """The parameters and the remappings. slam.launch.py gives them to its nodes too."""
+    given = dict(arguments)
     if not given["camera_info_topic"]:
         image = PurePosixPath(given["image_topic"].removesuffix("/compressed"))
         given["camera_info_topic"] = str(image.with_name("camera_info"))
-    params_file = Path(given["params_file"]).expanduser()
-    if not params_file.is_file():
-        raise RuntimeError(f"params_file {params_file} does not exist")
     overrides: dict[str, object] = {name: given[name] for name in PARAMETERS if given[name]}
     if given["use_sim_time"]:
         overrides["use_sim_time"] = given["use_sim_time"].lower() in ("true", "1")
     if given["depth_topic"]:
         overrides["depth"] = True
+    return overrides, [
+        (name, given[argument]) for argument, name in TOPICS.items() if given[argument]
+    ]
+
+
+def star_matcher(context: LaunchContext) -> list[Node]:
+    given = context.launch_configurations
+    params_file = Path(given["params_file"]).expanduser()
+    if not params_file.is_file():
+        raise RuntimeError(f"params_file {params_file} does not exist")
+    overrides, remappings = node_arguments(given)
     node = Node(
         package="mvloma_ros",
         executable="star_matcher",
         name="star_matcher",
         namespace=given["namespace"],
         parameters=[params_file, overrides] if overrides else [params_file],
-        remappings=[
-            (name, given[argument]) for argument, name in TOPICS.items() if given[argument]
-        ],
+        remappings=remappings,
         output="screen",
     )
     return [node]

@@ -9,22 +9,26 @@ from typing import Any, Protocol
 
 from mvloma_ros.core.local_map import LocalMap
 from mvloma_ros.core.map import Map
-from mvloma_ros.core.settings import MapSettings
+from mvloma_ros.core.pose import Pose
+from mvloma_ros.core.settings import MapSettings, SlamSettings
 from mvloma_ros.core.star import Snapshot, Star
 from mvloma_ros.core.tasks import Start, Task, run_now
 from mvloma_ros.loops.closer import Loop, LoopCloser, Matcher
+from mvloma_ros.loops.localizer import Localizer
+from mvloma_ros.loops.relocalization import Hint, Relocalizer
 from mvloma_ros.mapping import loading
 from mvloma_ros.mapping.corrections import adopt
 from mvloma_ros.mapping.global_adjustment import adjusted
 from mvloma_ros.mapping.mapper import Mapper
-from mvloma_ros.tracking.tracker import Fix, Tracker
+from mvloma_ros.mapping.wheel_scale import WheelScale
+from mvloma_ros.tracking.tracker import Tracker
 
 logger = logging.getLogger(__name__)
 
 # The whole map is adjusted when this share of it is new. Doubling keeps the cost a keyframe
 # constant. After a small loop it is done sooner, and after a large one at once.
 _NEW_SHARE, _NEW_SHARE_AFTER_LOOP = 0.5, 0.33
-_FIRST_ADJUSTMENT = 16
+_FIRST_ADJUSTMENT = 8
 """Keyframes. Fewer have barely left the window, and show little of the lens."""
 _STEPS, _FINAL_STEPS = 4, 12
 """Of a global adjustment. One that is not the last need only get near, since others follow."""
@@ -52,6 +56,7 @@ class BackEnd:
     ) -> None:
         self.mapper = Mapper(settings)
         self.closer = LoopCloser(settings, self.mapper, matcher)
+        self._wheel_scale = WheelScale(self.mapper)
         self._announce, self._start = announce, start
         self._running: dict[str, Future[Any]] = {}
         self._due_share = _NEW_SHARE
@@ -64,8 +69,15 @@ class BackEnd:
     def busy(self) -> list[str]:
         return [name for name, running in self._running.items() if not running.done()]
 
-    def add(self, star: Star, snapshot: Snapshot | None, behind: bool = False) -> None:
-        """When it is `behind`, with other stars waiting, it does only what cannot be left."""
+    def add(
+        self,
+        star: Star,
+        snapshot: Snapshot | None,
+        behind: bool = False,
+        wheels: tuple[int, Pose] | None = None,
+    ) -> None:
+        """When it is `behind`, with other stars waiting, it does only what cannot be left.
+        `wheels` are as `WheelScale` takes them."""
         mapper, closer = self.mapper, self.closer
         if not mapper.add(star, snapshot):
             return
@@ -74,9 +86,11 @@ class BackEnd:
         if snapshot:
             closer.index.add(number, snapshot)
             self._space = snapshot.descriptor_space
+        if not behind:
+            mapper.adjust_window()
+        self._wheel_scale.add(star.center.key, wheels)
         if behind:
             return
-        mapper.adjust_window()
         self._tell()
         self._describe_if_needed()
         if closer.is_due(number):
@@ -124,6 +138,7 @@ class BackEnd:
 
     def _merge(self, numbers: list[int]) -> Task[None]:
         self._tell((yield from self.closer.join_overlaps(numbers)))
+        self._search_again()  # a parked camera sends no further keyframe
 
     def _describe_if_needed(self) -> None:
         if self.mapper.loaded and self._described != self._space:
@@ -136,7 +151,11 @@ class BackEnd:
         except Exception:
             self._described = ""  # the next keyframe tries again
             raise
-        self._once("searching", self._search(self.mapper.recent[-1]))
+        self._search_again()
+
+    def _search_again(self) -> None:
+        if self.mapper.recent:
+            self._once("searching", self._search(self.mapper.recent[-1]))
 
     def _adjust(self, steps: int, also: Iterable[int] = ()) -> Task[Map | None]:
         """Gives the adjusted copy if the map could not take it on, having been bent meanwhile."""
@@ -154,6 +173,66 @@ class BackEnd:
         return None
 
 
+class Localization(BackEnd):
+    """The same steps for a map that stays as it was loaded."""
+
+    def __init__(
+        self,
+        settings: MapSettings,
+        matcher: Matcher,
+        announce: Callable[[Update], None],
+        start: Start = run_now,
+    ) -> None:
+        super().__init__(settings, matcher, announce, start)
+        relocalizer = Relocalizer(settings, self.mapper, self.closer.index, matcher)
+        self.localizer, self._interval = Localizer(self.mapper, relocalizer), settings.loop_interval
+        self._wanted = False
+
+    def add(
+        self,
+        star: Star,
+        snapshot: Snapshot | None,
+        behind: bool = False,
+        wheels: tuple[int, Pose] | None = None,
+    ) -> None:
+        localizer = self.localizer
+        localizer.add(star, snapshot)
+        self._space = snapshot.descriptor_space if snapshot else self._space
+        if behind:
+            return
+        self._tell()
+        self._describe_if_needed()
+        if not localizer.in_map or localizer.unheld % self._interval == 1:
+            self._search_again()
+
+    def hint(self, hint: Hint) -> None:
+        self.localizer.hint(hint)
+        self._tell()
+        self._search_again()
+
+    def settled(self) -> Task[Map]:
+        return (yield self.mapper.atlas.copy)
+
+    def _tell(self, loops: Sequence[Loop] = ()) -> None:
+        if self.localizer.newest:
+            self._announce(Update(self.localizer.local_map(), self.localizer.suggestions()))
+
+    def _search_again(self) -> None:
+        self._wanted = True
+        self._once("searching", self._relocalize())
+
+    def _relocalize(self) -> Task[None]:
+        """Again, if a newer keyframe or a hint has come meanwhile."""
+        while self._wanted and (self.localizer.unheld or not self.localizer.in_map):
+            self._wanted = False
+            if (yield from self.localizer.search()):
+                self._tell()
+
+
+def back_end_for(settings: MapSettings) -> type[BackEnd]:
+    return Localization if settings.localize else BackEnd
+
+
 class Keyframes(Matcher, Protocol):
     """What the back end gets from the front end, and tells it."""
 
@@ -165,22 +244,22 @@ class Keyframes(Matcher, Protocol):
 class Slam:
     """The tracker and the back end, fed as the nodes feed each other, but with no delay or loss."""
 
-    def __init__(self, front_end: Keyframes, settings: MapSettings) -> None:
-        self._front_end, self.tracker = front_end, Tracker()
-        self.back_end = BackEnd(settings, front_end, self._pass_on)
+    def __init__(self, front_end: Keyframes, settings: SlamSettings) -> None:
+        self._front_end, self.tracker = front_end, Tracker(settings)
+        self.back_end = back_end_for(settings)(settings, front_end, self._pass_on)
+        self.local_map: LocalMap | None = None
 
     def load(self, saved: Map) -> None:
         run_now(self.back_end.load(saved))
 
-    def add(self, star: Star) -> Fix | None:
-        """The star that the front end has just made. Gives its odometry."""
-        fix = self.tracker.add(star) if star.edges else None
+    def add(self, star: Star) -> None:
+        """The star that the front end has just made."""
         self.back_end.add(star, self._front_end.snapshot(star))
-        return fix
 
     def map(self) -> Map:
         return run_now(self.back_end.settled()).result()
 
     def _pass_on(self, update: Update) -> None:
+        self.local_map = update.local_map
         self.tracker.take_up(update.local_map)
         self._front_end.suggest(update.suggested)

@@ -13,7 +13,7 @@ from mvloma_ros.checks.stamps import STAMP_IT, check_stamps
 from mvloma_ros.core.camera import Camera
 from mvloma_ros.core.errors import Drop, FrameError, MissingInput
 from mvloma_ros.core.frame import Depth, Frame
-from mvloma_ros.core.settings import Settings
+from mvloma_ros.core.settings import ImageSettings
 from mvloma_ros.core.star import Star
 
 _FEW_STAMPS, _STAMPS_KEPT = 5, 200
@@ -32,8 +32,9 @@ _OCCASIONAL = 0.25
 class StreamMonitor:
     """One thread feeds it frames. Any may ask for findings, or tell it of a stamp."""
 
-    def __init__(self, settings: Settings) -> None:
-        self._settings = settings
+    def __init__(self, settings: ImageSettings, dots_every: int = 1) -> None:
+        """Until it has seen a projector's dots, it looks for them in one frame of `dots_every`."""
+        self._settings, self._dots_every = settings, dots_every
         self.counts: Counter[str] = Counter()
         """Of frames, stars and what was seen in them."""
         self.calibration: Finding | None = None
@@ -50,7 +51,8 @@ class StreamMonitor:
         """The frame as the front end should see it, or a FrameError."""
         self._check_calibration(frame)
         frame = self._with_usable_depth(frame)
-        if self._settings.remove_dots and (size := dot_size(frame.image)):
+        due = self.counts["dotted"] or not self.counts["frames"] % self._dots_every
+        if self._settings.remove_dots and due and (size := dot_size(frame.image)):
             frame = replace(frame, image=without_dots(frame.image, size), colour=None)
             self.counts["dotted"] += 1
         self.counts.update(frames=1, restamped=int(frame.restamped))

@@ -82,7 +82,9 @@ def _read_config(path: Path) -> dict[str, Any]:
     if not nodes:
         return content
     ours = [
-        node for name, node in nodes.items() if name.endswith(("*", "star_matcher", "loop_closure"))
+        node
+        for name, node in nodes.items()
+        if name.endswith(("*", "star_matcher", "tracker", "loop_closure"))
     ]
     if not ours:
         raise InputError(

@@ -25,7 +25,7 @@ from mvloma_ros.evaluation.metrics import likeliest, score
 from mvloma_ros.evaluation.report import FILES, write_report, write_summary
 from mvloma_ros.evaluation.results_log import ResultsLog
 from mvloma_ros.frontend.star_picture import StarPicture
-from mvloma_ros.io.maps.export import trajectory_files, write_trajectories
+from mvloma_ros.io.maps.export import trajectory_files, write_poses, write_trajectories
 from mvloma_ros.io.maps.map_file import check_replaceable, read_map, write_map
 from mvloma_ros.io.messages.edge_bag import edge_bag_writer
 from mvloma_ros.io.messages.edge_lines import edge_lines, edge_records
@@ -41,7 +41,7 @@ logger = logging.getLogger(__name__)
 def _parser() -> Parser:
     parser = Parser("replay")
     parser.add_argument("input", type=Path, help="a bag, a data set, an image folder or a video")
-    parser.add_output("the folder for edges.jsonl, trajectory.txt, summary.json and report.html")
+    parser.add_output("the folder for edges.jsonl, the trajectories, summary.json and report.html")
     parser.add_argument("--output-bag", type=Path, help="also write the edges to this new bag")
     parser.add_argument("--matches", action="store_true", help="put every match in edges.jsonl")
     parser.add_argument("--no-slam", action="store_true", help="edges only: no trajectory or map")
@@ -65,8 +65,12 @@ def main(words: Sequence[str]) -> None:
     open_bag = cache(Bag)
     recording = open_recording(arguments.input, arguments, settings, open_bag)
     truths = open_truth(arguments, arguments.input, settings.camera_axes, open_bag)
-    outputs = [folder / name for name in ("edges.jsonl", *FILES)] + trajectory_files(folder)
+    outputs = [
+        folder / name for name in ("edges.jsonl", "odometry.txt", "frames.txt", *FILES)
+    ] + trajectory_files(folder)
     _check_outputs(arguments, outputs)
+    if settings.localize and not arguments.load_map:
+        raise InputError("--localize needs a map; add --load-map")
     maps = [read_map(path) for path in arguments.load_map]
     log = ResultsLog(str(arguments.input), settings.model_dump() | {"depth": arguments.depth})
     frames = readable_frames(recording, log.unreadable)
@@ -80,7 +84,7 @@ def main(words: Sequence[str]) -> None:
     slam = None if arguments.no_slam else SlamRun(front_end, settings, maps)
     log.runtime, log.counts = str(front_end.solver.matcher.runtime), front_end.counts
     progress = tqdm(chain([first], frames), total=len(recording), unit="frame", disable=None)
-    stars = front_end.stars(progress, to_the_end=True)
+    stars = slam.stars(progress) if slam else front_end.stars(progress, to_the_end=True)
     # Earlier results stay until a keyframe has shown that the settings work.
     stars = chain(list(islice(stars, 1)), stars)
 
@@ -161,6 +165,8 @@ def _save_map(slam: "SlamRun", arguments: argparse.Namespace, is_partial: bool) 
 def _save_trajectory(slam: "SlamRun", log: ResultsLog, folder: Path) -> None:
     log.outcome = slam.outcome()
     write_trajectories(folder, log.outcome.parts)
+    write_poses(folder / "odometry.txt", log.outcome.odometry)
+    write_poses(folder / "frames.txt", log.outcome.frames)
     if log.outcome.lens:
         log.findings += log.outcome.lens.findings()
 
@@ -209,4 +215,13 @@ def _describe(path: dict[str, Any]) -> str:
         facts.append("in the loaded map" if path["relocalised"] else "NOT found in the loaded map")
     if path["ate"] is not None:
         facts.append(f"ATE {path['ate']:.3f} m over {path['length']:.1f} m")
-    return f"Trajectory: {', '.join(facts)}"
+    lines = [f"Trajectory: {', '.join(facts)}"]
+    for title, count, ate in (
+        ("Frames", "frame_poses", "frames_ate"),
+        ("Odometry", "odometry_poses", "odometry_ate"),
+    ):
+        error = "" if path[ate] is None else f", ATE {path[ate]:.3f} m"
+        lines.append(f"{title}: {path[count]} poses{error}")
+    if path["odometry_rpe"] is not None:
+        lines[-1] += f", {path['odometry_rpe']:.3f} m of error in a second"
+    return "\n".join(lines)

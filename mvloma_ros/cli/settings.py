@@ -5,9 +5,20 @@ import textwrap
 from collections.abc import Iterator, Sequence
 
 from mvloma_ros.cli.flags import Parser
-from mvloma_ros.core.settings import TUNABLE, AllSettings, NodeSettings, TrackerSettings
+from mvloma_ros.core.settings import (
+    TUNABLE,
+    AllSettings,
+    LoopClosureSettings,
+    NodeSettings,
+    TrackerSettings,
+)
 
 _BOUNDS = {"minimum": ">=", "exclusiveMinimum": ">", "maximum": "<=", "exclusiveMaximum": "<"}
+_NODES = {
+    "star_matcher": NodeSettings,
+    "tracker": TrackerSettings,
+    "loop_closure": LoopClosureSettings,
+}
 _PREFACE = """# Settings
 
 <!-- Written by `mvloma settings --markdown`. Change mvloma_ros/core/settings.py instead. -->
@@ -25,12 +36,10 @@ matcher runs; its others only while it is unconfigured.
 def _settings() -> Iterator[tuple[str, str, str, str, str]]:
     """Each one's nodes, name, default, allowed values and description."""
     for name, about in AllSettings.model_json_schema()["properties"].items():
-        nodes = (
-            "tracker and loop_closure" if name in TrackerSettings.model_fields else "loop_closure"
-        )
+        nodes = [node for node, schema in _NODES.items() if name in schema.model_fields]
         allowed = [f"{sign} {about[key]}" for key, sign in _BOUNDS.items() if key in about]
         yield (
-            "star_matcher" if name in NodeSettings.model_fields else nodes,
+            " and ".join(nodes),
             name,
             json.dumps(about["default"]),
             ", ".join(about.get("enum", allowed)),

@@ -98,9 +98,15 @@ class Camera:
 
     def pixel_jacobians(self, points: Array) -> Array:
         """[N, 2, 3]: how the pixels move with the points [N, 3]."""
+        return self.linearised(points)[1]
+
+    def linearised(self, points: Array) -> tuple[Array, Array]:
+        """The pixels of points [N, 3], and their Jacobians."""
         if self.is_fisheye or not len(points):
-            return equidistant.jacobians(points, self._terms) * [[self.fx], [self.fy]]
-        return np.asarray(self._through_opencv(points)[1][:, 3:6], np.float64).reshape(-1, 2, 3)
+            jacobians = equidistant.jacobians(points, self._terms) * [[self.fx], [self.fy]]
+            return self.project(points), jacobians
+        pixels, by_all = (np.asarray(found, np.float64) for found in self._through_opencv(points))
+        return pixels.reshape(-1, 2), by_all[:, 3:6].reshape(-1, 2, 3)
 
     def corrected(self, change: ArrayLike) -> "Camera":
         """By [LENS_TERMS]: the share by which the focal lengths grow; what is added to the radial

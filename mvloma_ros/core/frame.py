@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from mvloma_ros.core.camera import Camera
 from mvloma_ros.core.errors import Drop, FrameError
 from mvloma_ros.core.limits import MAX_IMAGE_PIXELS
+from mvloma_ros.core.pose import Array
 
 Grey = NDArray[np.uint8]
 Depth = NDArray[np.float32]
@@ -48,6 +49,17 @@ class Frame:
 
     def pixels(self, in_colour: bool) -> NDArray[np.uint8]:
         return self.colour() if in_colour and self.colour else self.image
+
+    def inverse_depths_at(self, pixels: NDArray[np.floating]) -> Array:
+        """At pixels [..., 2] of the image. NaN in holes, outside the image, and without depth."""
+        if self.depth is None:
+            return np.full(pixels.shape[:-1], np.nan)
+        height, width = self.depth.shape
+        places = (pixels + 0.5) * (width / self.camera.width)
+        inside = ((places >= 0) & (places < (width, height))).all(-1)
+        x, y = np.moveaxis(np.where(inside[..., None], places, 0).astype(int), -1, 0)
+        metres = self.depth[y, x].astype(np.float64)
+        return 1 / np.where(inside & (metres > 0), metres, np.nan)
 
     def __post_init__(self) -> None:
         height, width = self.image.shape

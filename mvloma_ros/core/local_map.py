@@ -89,3 +89,5 @@ class LocalMap:
     """[N, 3] in the map's frame."""
     pixels: NDArray[np.float32]
     """[N, 2] in the newest keyframe."""
+    detached: bool = False
+    """Whether its frame is a submap's that has not found its place in the map."""

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+import cv2
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.spatial.transform import Rotation
@@ -29,6 +30,16 @@ class Pose:
     def from_matrix(cls, matrix: Array) -> "Pose":
         return cls(matrix[:3, :3], matrix[:3, 3])
 
+    @classmethod
+    def from_vector(cls, vector: ArrayLike) -> "Pose":
+        """[6]: a translation and a rotation vector."""
+        vector = np.asarray(vector, np.float64)
+        return cls(np.asarray(cv2.Rodrigues(vector[3:])[0], np.float64), vector[:3])
+
+    @property
+    def vector(self) -> Array:
+        return np.concatenate([self.translation, cv2.Rodrigues(self.rotation)[0].ravel()])
+
     @property
     def matrix(self) -> Array:
         """[3, 4]."""
@@ -47,6 +58,18 @@ class Pose:
 
     def scaled(self, factor: float) -> "Pose":
         return Pose(self.rotation, self.translation * factor)
+
+    def normalised(self) -> "Pose":
+        """Without the rounding errors that a chain of products leaves in the rotation."""
+        rotation = self.rotation
+        return Pose(1.5 * rotation - 0.5 * rotation @ rotation.T @ rotation, self.translation)
+
+    def towards(self, other: "Pose", share: float) -> "Pose":
+        """That share of the way, along a straight line and about one axis."""
+        return self @ Pose.from_vector(share * (self.inverse() @ other).vector)
+
+    def distance_to(self, other: "Pose") -> float:
+        return float(np.linalg.norm(self.translation - other.translation))
 
     def __matmul__(self, other: "Pose") -> "Pose":
         return Pose(

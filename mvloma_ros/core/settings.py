@@ -58,20 +58,16 @@ class WindowSettings(Schema):
     """Views in a star: the new keyframe and the ones before it. Where a map suggests older
     keyframes that see the same scene, they take up to half."""
     keyframe_motion: float = Field(0.05, ge=0, le=1)
-    """The image motion that makes a keyframe, as a share of the diagonal. 0 takes every frame."""
+    """The image motion that makes a keyframe, as a share of the diagonal. 0 takes every frame.
+    Beside a tracker, any other value leaves the choice to keyframe_spacing."""
 
 
-class Settings(WindowSettings, PoseSettings, MatcherSettings):
-    """The front end's settings, the same live and in replay."""
-
+class ImageSettings(Schema):
     image_type: Literal["auto", "raw", "rectified"] = "auto"
     """raw uses the calibration's K and D, rectified its P. auto: rectified if the image topic has
     the word `rect` in its name."""
     mask: str = ""
     """An image of the camera's shape, black where the robot is, to keep keypoints off it."""
-    feature_memory: int = Field(default=256, ge=0, le=2**20)
-    """MiB for the features of keyframes that have left the window, so that they need not be
-    computed again. It is used only beside a map."""
     depth_scale: float = Field(0.0, ge=0)
     """The depth image's values a metre. 0: 1000 for 16UC1 and 1 for 32FC1, or what a folder
     states; depth that is then implausibly near or far is refused."""
@@ -81,13 +77,24 @@ class Settings(WindowSettings, PoseSettings, MatcherSettings):
     """Use a calibration that looks impossible, such as that of a crop far off the middle."""
 
 
-class NodeSettings(Settings):
+class Settings(ImageSettings, WindowSettings, PoseSettings, MatcherSettings):
+    """The front end's settings, the same live and in replay."""
+
+    feature_memory: int = Field(default=256, ge=0, le=2**20)
+    """MiB for the features of keyframes that have left the window, so that they need not be
+    computed again. It is used only beside a map."""
+
+
+class SubscriptionSettings(ImageSettings):
     reliability: Literal["auto", "reliable", "best_effort"] = "auto"
     """QoS of the subscriptions. auto follows the publisher."""
     depth: bool = False
-    """Subscribe to a depth image, registered to the camera's, and publish metric edges."""
+    """Subscribe to a depth image, registered to the camera's, and give lengths in metres."""
     camera_file: str = ""
     """A calibration file (ROS, OpenCV or Kalibr) to use instead of CameraInfo."""
+
+
+class NodeSettings(SubscriptionSettings, Settings):
     autostart: bool = True
     """Configure and activate the node at once. Off, it waits for a lifecycle manager."""
 
@@ -108,6 +115,8 @@ class MapSettings(Schema):
     """Old keyframes matched in one try; twice as many once lost."""
     loop_inliers: int = Field(default=50, ge=15, le=MAX_KEYPOINTS)
     """The fewest inliers of a loop edge."""
+    localize: bool = False
+    """Only find the camera's place in the loaded map, which stays as it is."""
 
 
 class MountSettings(Schema):
@@ -116,28 +125,49 @@ class MountSettings(Schema):
     forward, as simulators often have it. auto tells them apart by TF and by the frame's name."""
 
 
-class ReplaySettings(MountSettings, MapSettings, Settings):
+class OdometrySettings(Schema):
+    keyframe_spacing: float = Field(default=1.0, ge=0.1, le=2)
+    """How far apart the tracker asks for keyframes. 0.5 takes twice as many, which costs twice the
+    CPU time and makes the map a little more accurate."""
+    planar: bool = False
+    """The robot drives on a level floor: its height, roll and pitch are held at zero."""
+
+
+class SlamSettings(OdometrySettings, MapSettings):
     pass
 
 
-class TrackerSettings(MountSettings):
-    publish_tf: bool = False
-    """Publish odom -> base from the tracker, and map -> odom from loop closure."""
-    odom_frame: str = Field(default="odom", min_length=1)
-    """The tracker's frame. Without depth, `_unscaled` is added to the name."""
+class ReplaySettings(MountSettings, SlamSettings, Settings):
+    pass
+
+
+class RobotSettings(MountSettings):
     base_frame: str = ""
     """The frame whose pose is published. By default, the root of the camera's tree in /tf_static,
     or the camera's own."""
-
-
-class LoopClosureSettings(MapSettings, TrackerSettings):
     map_frame: str = Field(default="map", min_length=1)
-    """Loop closure's frame. Without depth, `_unscaled` is added to the name."""
+    """The map's frame. Until lengths are in metres, `_unscaled` is added to the name."""
     load_map: str = ""
     """A saved map to start from, and to relocalise in."""
+    wheel_odometry: bool = False
+    """Subscribe to wheel odometry. It bridges the stretches in which the camera is blind, and gives
+    one camera its scale."""
 
 
-class AllSettings(LoopClosureSettings, NodeSettings):
+class TrackerSettings(OdometrySettings, RobotSettings, SubscriptionSettings):
+    publish_tf: bool = False
+    """Publish map -> odom and odom -> base."""
+    external_odom: bool = False
+    """Another node publishes odom -> base, so publish_tf gives only map -> odom."""
+    odom_frame: str = Field(default="odom", min_length=1)
+    """The odometry's frame. Until lengths are in metres, `_unscaled` is added to the name."""
+
+
+class LoopClosureSettings(MapSettings, RobotSettings):
+    pass
+
+
+class AllSettings(LoopClosureSettings, TrackerSettings, NodeSettings):
     """Of the three nodes, which can share one parameter file."""
 
 

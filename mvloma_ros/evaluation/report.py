@@ -68,7 +68,7 @@ def _trajectory(outcome: Outcome, truth: Trajectory | None) -> Axes:
         axes.plot(*fit.truth[:, plane].T, color="0.7", linewidth=3, label="ground truth")
     if truth and (drifted := aligned(outcome.odometry, truth, outcome.metric)):
         odometry = drifted.apply(positions(outcome.odometry))[:, plane]
-        axes.plot(*odometry.T, ":", color="C1", linewidth=1, label="tracker alone")
+        axes.plot(*odometry.T, ":", color="C1", linewidth=1, label="odometry")
     if outcome.loops:
         ends = list(path[:, plane][np.array(outcome.loops)])
         axes.add_collection(LineCollection(ends, color="C2", linewidth=0.6, label="loop edges"))

@@ -1,5 +1,6 @@
-"""A trajectory against ground truth: the absolute trajectory error (ATE)."""
+"""A trajectory against ground truth: its absolute error (ATE) and its relative one (RPE)."""
 
+from bisect import bisect_left
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,6 +12,8 @@ from mvloma_ros.geometry.rotation import align
 from mvloma_ros.io.recordings.trajectory import Trajectory
 
 StampedPoses = list[tuple[int, Pose]]
+_SECOND_NS = 980_000_000, 1_250_000_000
+"""What counts as one: stamps jitter, and frames may be a fifth of a second apart."""
 
 
 @dataclass(frozen=True)
@@ -44,6 +47,18 @@ def aligned(poses: StampedPoses, truth: Trajectory, metric: bool) -> Alignment |
     return Alignment(pose, scale, theirs, float(np.sqrt((errors**2).sum(1).mean())))
 
 
+def relative_error(poses: StampedPoses, truth: Trajectory, scale: float = 1.0) -> float | None:
+    """The root mean square error of the travel over one second. None if no two poses span one."""
+    known = [(s, p.scaled(scale), t) for s, p in poses if (t := truth.world_from_camera(s))]
+    stamps, errors = [stamp for stamp, *_ in known], []
+    for stamp, ours, theirs in known:
+        later = bisect_left(stamps, stamp + _SECOND_NS[0])
+        if later < len(known) and stamps[later] - stamp < _SECOND_NS[1]:
+            _, our_end, their_end = known[later]
+            errors.append((ours.inverse() @ our_end).distance_to(theirs.inverse() @ their_end))
+    return float(np.sqrt(np.mean(np.square(errors)))) if errors else None
+
+
 @dataclass(frozen=True)
 class Outcome:
     """What the back end made of a recording."""
@@ -51,7 +66,11 @@ class Outcome:
     parts: list[StampedPoses]
     """The connected trajectories, after loop closure; the longest first."""
     odometry: StampedPoses
-    """The tracker's longest, as it gave each pose at the time."""
+    """As the tracker gave each pose at the time."""
+    frames: StampedPoses
+    """The first part's frames, after all corrections."""
+    states: dict[str, int]
+    """How many frames the tracker ended in each of its states."""
     loops: list[tuple[int, int]]
     """The places in the first part that loop edges join."""
     loop_edges: int
@@ -67,8 +86,9 @@ class Outcome:
         return self.parts[0] if self.parts else []
 
     def summary(self, truth: Trajectory | None) -> dict[str, Any]:
-        closed, open_ = (
-            truth and aligned(p, truth, self.metric) for p in (self.poses, self.odometry)
+        closed, open_, frames = (
+            truth and aligned(poses, truth, self.metric)
+            for poses in (self.poses, self.odometry, self.frames)
         )
         steps = np.linalg.norm(np.diff(closed.truth, axis=0), axis=1) if closed else None
         return {
@@ -79,6 +99,11 @@ class Outcome:
             "relocalised": self.relocalised,
             "ate": closed and closed.ate,
             "odometry_ate": open_ and open_.ate,
+            "odometry_rpe": open_ and truth and relative_error(self.odometry, truth, open_.scale),
+            "odometry_poses": len(self.odometry),
+            "frames_ate": frames and frames.ate,
+            "frame_poses": len(self.frames),
+            "tracking": self.states,
             "length": None if steps is None else float(steps.sum()),
             "map_keyframes": self.map_keyframes,
             "lens": self.lens and self.lens.summary(),

@@ -12,7 +12,6 @@ from mvloma_ros.core.estimate import Estimate
 from mvloma_ros.core.frame import Frame
 from mvloma_ros.core.pose import Array
 from mvloma_ros.core.settings import PoseSettings
-from mvloma_ros.frontend.depth import inverse_depths_at
 from mvloma_ros.frontend.registration import RegistrationCheck, is_overruled
 from mvloma_ros.frontend.verification import EdgeCheck
 from mvloma_ros.geometry.depth_noise import measured
@@ -51,7 +50,7 @@ def verified_poses(
             registration.add(frame, keypoints, monocular := estimate())
         misregistered = bool(registration and registration.failed)
         if not misregistered:
-            sensed = inverse_depths_at(frame, keypoints)
+            sensed = frame.inverse_depths_at(keypoints)
             geometry = estimate(measured(sensed))
             misregistered = geometry.is_metric and is_overruled(sensed, geometry.inverse_depths)
         if misregistered:

@@ -14,7 +14,6 @@ from numpy.typing import NDArray
 from mvloma_ros.core.estimate import Scale, Status
 from mvloma_ros.core.frame import Frame
 from mvloma_ros.core.pose import Array
-from mvloma_ros.frontend.depth import inverse_depths_at
 from mvloma_ros.geometry.star import StarGeometry
 
 # Zoom, and shifts in image widths, as between the lenses of a depth camera. The first is none.
@@ -54,7 +53,7 @@ class RegistrationCheck:
         known, camera = known[:: len(known) // _POINTS.stop + 1], frame.camera
         middle, zooms, shifts = (camera.cx, camera.cy), _TRIED[:, None, :1], _TRIED[:, None, 1:]
         pixels = (keypoints[known] - middle) * zooms + middle + shifts * camera.width
-        costs = _costs(inverse_depths_at(frame, pixels) / monocular.inverse_depths[known])
+        costs = _costs(frame.inverse_depths_at(pixels) / monocular.inverse_depths[known])
         gains = costs[0] - costs
         self._gains.append(np.array([np.nansum(gains, 1), np.isfinite(gains).sum(1)]))
         gain, points = sum(self._gains, np.zeros((2, len(_TRIED))))

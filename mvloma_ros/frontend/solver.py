@@ -18,7 +18,6 @@ from mvloma_ros.core.matches import Matches
 from mvloma_ros.core.pose import Array
 from mvloma_ros.core.settings import TUNABLE, MatcherSettings, Settings
 from mvloma_ros.core.star import Edge, Key, Keyframe, StageTimes, Star
-from mvloma_ros.frontend.depth import inverse_depths_at
 from mvloma_ros.frontend.mask import ViewMask
 from mvloma_ros.frontend.picture import Picture, Sight
 from mvloma_ros.frontend.poses import verified_poses
@@ -66,10 +65,14 @@ class StarSolver:
         keyframe_id: int,
         run_id: int = 0,
         keypoints: NDArray[np.float32] | None = None,
+        moving: Grey | None = None,
     ) -> View:
-        """With `keypoints`, it has those and no others."""
+        """With `keypoints`, it has those and no others. None lies where the grid `moving` is 1."""
         start = time.perf_counter()
         mask = self.mask_of(frame) if keypoints is None else None
+        if moving is not None:
+            still = cv2.resize(1 - moving, frame.image.shape[::-1], interpolation=cv2.INTER_NEAREST)
+            mask = np.asarray(still if mask is None else still & mask, np.uint8)
         features = self.matcher.extract(frame.pixels(self.matcher.uses_colour), mask, keypoints)
         sight = Sight.of(frame, Picture.of(frame.image, mask), float(features.pixel_size.mean()))
         return View(Key(run_id, keyframe_id), features, sight, 1e3 * (time.perf_counter() - start))
@@ -98,7 +101,7 @@ class StarSolver:
             Edge(view.key, view.frame.stamp_ns, found, estimate)
             for view, found, estimate in zip(neighbors, matches, poses.estimates, strict=True)
         ]
-        sensed = inverse_depths_at(frame, keypoints).astype(np.float32)
+        sensed = frame.inverse_depths_at(keypoints).astype(np.float32)
         if poses.misregistered or (registration and registration.failed):
             sensed[:] = np.nan
         keyframe = Keyframe(

@@ -9,7 +9,6 @@ import numpy as np
 from mvloma_ros.core.limits import MAX_KEYPOINTS
 from mvloma_ros.core.matches import Matches
 from mvloma_ros.core.pose import Array, Mask
-from mvloma_ros.frontend.depth import inverse_depths_at
 from mvloma_ros.frontend.picture import AGREEMENT, MIN_CELLS, Sight
 from mvloma_ros.geometry.depth_noise import inverse_depth_sigma
 
@@ -72,8 +71,8 @@ def _is_background(
     center: Sight, neighbor: Sight, matches: Matches, flow: Array, stationary: Mask
 ) -> bool:
     """The robot's body is in front of the scene, and the depth behind an overlay changes."""
-    ours = inverse_depths_at(center.frame, matches.center_pixels)
-    theirs = inverse_depths_at(neighbor.frame, matches.neighbor_pixels)
+    ours = center.frame.inverse_depths_at(matches.center_pixels)
+    theirs = neighbor.frame.inverse_depths_at(matches.neighbor_pixels)
     still, moving = (np.isfinite(ours + theirs) & which for which in (stationary, ~stationary))
     if min(still.sum(), moving.sum()) < _MIN_POINTS:
         return False

@@ -14,7 +14,6 @@ from mvloma_ros.core.estimate import Estimate, Scale, Status
 from mvloma_ros.core.frame import Frame
 from mvloma_ros.core.matches import Matches
 from mvloma_ros.core.pose import Array, Mask, Pose
-from mvloma_ros.frontend.depth import inverse_depths_at
 from mvloma_ros.frontend.picture import AGREEMENT, MIN_CELLS, Sight
 from mvloma_ros.frontend.stillness import Stillness, stillness_of
 from mvloma_ros.geometry.depth_noise import inverse_depth_sigma
@@ -139,9 +138,9 @@ class EdgeCheck:
 def _depth_gaps(source: Frame, target: Frame, target_from_source: Pose) -> Array:
     """In sigmas: how far in front of the target's surfaces the source's lie."""
     pixels = _DEPTH_GRID * (source.camera.width, source.camera.height)
-    points = source.camera.unproject(pixels) / inverse_depths_at(source, pixels)[:, None]
+    points = source.camera.unproject(pixels) / source.inverse_depths_at(pixels)[:, None]
     points = target_from_source.apply(points)
-    sensed = inverse_depths_at(target, _projected(target.camera, points))
+    sensed = target.inverse_depths_at(_projected(target.camera, points))
     return (1 / points[:, 2] - sensed) / inverse_depth_sigma(sensed)
 
 

@@ -47,6 +47,12 @@ class Loop:
     """Whether the map was bent so much that it needs a global adjustment at once."""
 
 
+def is_sure(edge: Edge, inliers: int) -> bool:
+    """A camera that comes back to the very spot has no baseline, and needs none."""
+    sure = edge.estimate.status in (Status.OK, Status.ROTATION_ONLY)
+    return sure and bool(edge.estimate.inliers.sum() >= inliers)
+
+
 class LoopCloser:
     def __init__(self, settings: MapSettings, mapper: Mapper, matcher: Matcher) -> None:
         self._settings, self._mapper, self._matcher = settings, mapper, matcher
@@ -68,7 +74,7 @@ class LoopCloser:
         star = yield partial(self._matcher.match, query, candidates)
         by_submap: dict[int, list[Edge]] = {}
         for edge in star.edges:
-            if self._is_sure(edge) and edge.neighbor in atlas.numbers:
+            if is_sure(edge, self._settings.loop_inliers) and edge.neighbor in atlas.numbers:
                 submap = atlas.keyframes[atlas.numbers[edge.neighbor]].submap
                 by_submap.setdefault(submap, []).append(edge)
         loops: list[Loop] = []
@@ -105,11 +111,6 @@ class LoopCloser:
 
     def _is_young(self, number: int) -> bool:
         return len(self._atlas.submaps[self._atlas.keyframes[number].submap]) <= _YOUNG_SUBMAP
-
-    def _is_sure(self, edge: Edge) -> bool:
-        """A camera that comes back to the very spot has no baseline, and needs none."""
-        sure = edge.estimate.status in (Status.OK, Status.ROTATION_ONLY)
-        return sure and bool(edge.estimate.inliers.sum() >= self._settings.loop_inliers)
 
     def _candidates(self, number: int, query: Snapshot) -> list[Snapshot]:
         """They must be as like the query as the least like of those that it is linked to."""

@@ -14,9 +14,9 @@ from mvloma_ros.geometry.placement import Placement, are_near
 
 _GATE = 36.0
 """In sigmas squared, on seven axes. Chance exceeds it once in 100,000 times."""
-_MIN_AGREEING = 2
+MIN_AGREEING = 2
 """One edge can be wrong with confidence. Two rarely are in the same way."""
-_ELSEWHERE = 0.3
+ELSEWHERE = 0.3
 """In scene depths and in radians. An edge that is off by less is a poor edge of the same place."""
 
 
@@ -51,12 +51,12 @@ def judge_loops(atlas: Map, number: int, found: Sequence[Placement]) -> Verdict:
         if drift.squared_sigmas(*poses, float(np.log(scale))) > _GATE:
             gap = Pose.difference(*poses).reshape(2, 3) / [[center.depth], [1]]
             contradicted = True
-            look_alike |= bool(np.linalg.norm(gap, axis=1).max() > _ELSEWHERE)
+            look_alike |= bool(np.linalg.norm(gap, axis=1).max() > ELSEWHERE)
     if small and not joins:
         return Verdict(small, look_alike)
     agreeing = [placement for placement in found if _agree(found[0].center, placement.center)]
     uncertain = any(atlas.keyframes[end].look_alike for end in (number, *ends))
-    if contradicted or uncertain or len(agreeing) < max(_MIN_AGREEING, len(found)):
+    if contradicted or uncertain or len(agreeing) < max(MIN_AGREEING, len(found)):
         return Verdict([], look_alike)
     return Verdict(agreeing, False)
 

@@ -7,6 +7,7 @@ import numpy as np
 from mvloma_ros.core.camera import Camera
 from mvloma_ros.core.map import Map, MapKeyframe, Rows
 from mvloma_ros.core.pose import Array
+from mvloma_ros.geometry.reprojection import MAX_ROW
 
 _SAMPLE = 48
 """Points. They tell an overlap to within a tenth."""
@@ -19,11 +20,16 @@ _MOST_VISITED = 150
 
 
 def placed_landmarks(keyframe: MapKeyframe) -> tuple[Rows, Array]:
-    """Its observations of the landmarks whose depth is well known, and their positions."""
+    """Its observations of the landmarks whose depth is well known, and their positions, with
+    its rolling shutter undone."""
     rows = keyframe.observations
     inverse_depths = keyframe.inverse_depths_at(rows["keypoint"]) * rows["ray"][:, 2]
     known = (inverse_depths > 0) & (rows["keypoint"] >= 0)
     points = rows["ray"][known] / inverse_depths[known, None]
+    down = ((rows["pixel"][known, 1:] - keyframe.camera.cy) / keyframe.camera.fy).clip(
+        -MAX_ROW, MAX_ROW
+    )
+    points = points - down * (np.cross(keyframe.shutter[3:], points) + keyframe.shutter[:3])
     return rows[known], keyframe.world_from_camera.apply(points)
 
 

@@ -154,6 +154,7 @@ class Mapper:
             rows["landmark"],
             positions,
             rows["pixel"],
+            not self.is_home(newest.submap),
         )
 
     def new_numbers(self, keyframes: int) -> int:

@@ -10,7 +10,7 @@ from rclpy.node import Node
 
 from mvloma_ros.checks.findings import Finding
 from mvloma_ros.checks.stamps import check_clock
-from mvloma_ros.core.settings import NodeSettings
+from mvloma_ros.core.settings import SubscriptionSettings
 from mvloma_ros.io.calibration.cameras import is_rectified, read_camera
 from mvloma_ros.io.images.decoding import IMAGE_TYPES, INFO_TYPES, stamp_ns
 from mvloma_ros.io.recordings.assembly import FrameAssembler
@@ -26,7 +26,11 @@ _CONNECTING_SECONDS = 3.0
 
 class CameraInput:
     def __init__(
-        self, node: Node, settings: NodeSettings, health: Health, on_entry: Callable[[Entry], None]
+        self,
+        node: Node,
+        settings: SubscriptionSettings,
+        health: Health,
+        on_entry: Callable[[Entry], None],
     ) -> None:
         self._node, self._health, self._on_entry = node, health, on_entry
         self.image_topic: str = node.resolve_topic_name("camera/image_raw")

@@ -1,47 +1,62 @@
 """Which frames poses are given in (REP 105), and where the camera sits on the robot."""
 
-from dataclasses import dataclass
 from typing import Any
 
 from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, QoSProfile
 from tf2_msgs.msg import TFMessage
 
+from mvloma_ros.core.mount import Mount
 from mvloma_ros.core.pose import BODY_FROM_OPTICAL, Pose
-from mvloma_ros.core.settings import TrackerSettings
+from mvloma_ros.core.settings import RobotSettings
 from mvloma_ros.io.calibration.tf_tree import TfTree, plain
+from mvloma_ros.io.messages.local_maps import DETACHED, UNSCALED
 
 LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 
 
 def scaled_name(frame: str, metric: bool) -> str:
     """So that nothing takes an arbitrary unit for metres."""
-    return frame if metric else f"{frame}_unscaled"
+    return frame if metric else frame + UNSCALED
 
 
-@dataclass(frozen=True)
-class Mount:
-    base: str
-    camera_from_base: Pose
-    origin: Pose
-    """The first camera's pose, so that z is up."""
+def map_name(frame: str, metric: bool, detached: bool) -> str:
+    """A submap that has not joined the map must not pass for it."""
+    return scaled_name(frame + DETACHED * detached, metric)
+
+
+def plain_map_name(name: str) -> str:
+    return name.removesuffix(UNSCALED).removesuffix(DETACHED)
 
 
 class Mounts:
     """Reads /tf_static."""
 
-    def __init__(self, node: Node, settings: TrackerSettings) -> None:
+    def __init__(self, node: Node, settings: RobotSettings) -> None:
         self._node, self._settings, self._tree = node, settings, TfTree()
+        self.camera = ""
+        """The frame that the images are stamped with, once one has come."""
+        self._joined: dict[str, Mount] = {}
         self._announced: set[str] = set()
         qos = QoSProfile(depth=100, durability=DurabilityPolicy.TRANSIENT_LOCAL)
         node.create_subscription(TFMessage, "/tf_static", self._on_transforms, qos)
 
     def _on_transforms(self, message: Any) -> None:
         self._tree.add(message.transforms)
+        self._joined = {}
 
-    def of(self, camera: str, metric: bool) -> Mount:
-        """A lever arm in metres means nothing to unscaled poses, so they go without."""
-        camera, axes = plain(camera), self._settings.camera_axes
+    def from_base(self, frame: str) -> Pose | None:
+        """`frame_from_base`, if that frame is fixed to the robot."""
+        base = self.of(self.camera).base if self.camera else ""
+        (top, top_from_frame), (root, root_from_base) = map(self._tree.root, (frame, base))
+        return top_from_frame.inverse() @ root_from_base if top == root else None
+
+    def of(self, camera: str) -> Mount:
+        self.camera = camera or "camera"
+        return self._joined.get(camera) or self._looked_up(camera)
+
+    def _looked_up(self, given: str) -> Mount:
+        camera, axes, joined = plain(given), self._settings.camera_axes, self._joined
         base = plain(self._settings.base_frame) or self._tree.root(camera)[0]
         is_body = self._tree.has_body_axes(camera, axes)
         if is_body and axes == "auto" and camera not in self._announced:
@@ -59,6 +74,9 @@ class Mounts:
             )
         if base_from_camera is None or base == camera:
             camera_from_base = BODY_FROM_OPTICAL.inverse() if is_body else Pose.identity()
-            return Mount(camera or "camera", camera_from_base, BODY_FROM_OPTICAL)
-        base_from_camera = base_from_camera.scaled(float(metric))
-        return Mount(base, base_from_camera.inverse(), base_from_camera)
+            mount = Mount(camera or "camera", camera_from_base)
+        else:
+            mount = Mount(base, base_from_camera.inverse(), base_from_camera)
+        if base_from_camera:
+            joined[given] = mount
+        return mount

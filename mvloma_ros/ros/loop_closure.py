@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from geometry_msgs.msg import PoseWithCovarianceStamped
 from mvloma_msgs.msg import Snapshot, StarEdges
 from mvloma_msgs.srv import MapFile
 from rclpy.callback_groups import ReentrantCallbackGroup
@@ -16,24 +17,32 @@ from threadpoolctl import threadpool_limits
 
 from mvloma_ros.checks.lens import LensCorrection
 from mvloma_ros.core.errors import InputError
+from mvloma_ros.core.local_map import LocalMap
+from mvloma_ros.core.pose_history import PoseHistory
 from mvloma_ros.core.settings import LoopClosureSettings
 from mvloma_ros.core.star import Key, Star
 from mvloma_ros.core.tasks import Task, TaskThreads
+from mvloma_ros.io.calibration.tf_tree import plain
 from mvloma_ros.io.maps.map_file import check_replaceable, read_map, write_map
 from mvloma_ros.io.messages.edges import star_of
 from mvloma_ros.io.messages.snapshots import snapshot_of
+from mvloma_ros.loops.relocalization import Hint
+from mvloma_ros.ros.convert import pose_of_message
 from mvloma_ros.ros.diagnostics import OK, WARN, Diagnostics
 from mvloma_ros.ros.map_outputs import MapOutputs
 from mvloma_ros.ros.parameters import Parameters
 from mvloma_ros.ros.process import STEADY, explain, finish_before_exit
 from mvloma_ros.ros.remote_matcher import RemoteMatcher
 from mvloma_ros.ros.services import finished
-from mvloma_ros.system import BackEnd, Update
+from mvloma_ros.ros.wheels import Wheels
+from mvloma_ros.system import Localization, Update, back_end_for
 
 _SNAPSHOT_SECONDS = 0.5
 """How long a star waits for its snapshot, which is published just after it."""
 _QUEUED = 64
 """Stars, and snapshots: some ten seconds of them. Beyond that the oldest are dropped."""
+_HINT_SIGMA = 0.3
+"""Metres. A click on a map is no surer, whatever its covariance says."""
 
 
 class LoopClosureNode(Node):
@@ -45,7 +54,13 @@ class LoopClosureNode(Node):
         threadpool_limits(1, "blas")  # the other cores are the matcher's
         self._threads, self._arrived = TaskThreads(), threading.Condition()
         self._outputs, self._diagnostics = MapOutputs(self, settings), Diagnostics(self)
-        self._back_end = BackEnd(settings, RemoteMatcher(self), self._publish, self._start)
+        self._back_end = back_end_for(settings)(
+            settings, RemoteMatcher(self), self._publish, self._start
+        )
+        self._wheel_poses, self._map_frame = PoseHistory(), settings.map_frame
+        self._has_wheels = settings.wheel_odometry
+        Wheels(self, self._outputs.mounts, self._wheel_poses, settings)
+        self._local: LocalMap | None = None
         self._stars: deque[Star] = deque(maxlen=_QUEUED)
         self._snapshots: dict[Key, Any] = {}
         self._is_taking, self._dropped, self._problem = False, 0, ""
@@ -57,6 +72,7 @@ class LoopClosureNode(Node):
             Snapshot, "mvloma/keyframes", self._on_snapshot, 50
         )
         self.create_subscription(StarEdges, "mvloma/edges", lambda m: self._on_star(star_of(m)), 50)
+        self.create_subscription(PoseWithCovarianceStamped, "initialpose", self._on_hint, 1)
         for name, work in ("save_map", self._save), ("load_map", self._load):
             self.create_service(
                 MapFile,
@@ -94,17 +110,39 @@ class LoopClosureNode(Node):
             snapshot, self._is_taking = waiting.pop(key, None), bool(self._stars)
             if behind := self._is_taking:
                 self._later(self._take_star)
-        self._outputs.camera_frame = star.center.frame_id
-        mount = self._outputs.mounts.of(star.center.frame_id, star.center.metric)
-        self._back_end.mapper.origin = mount.origin
-        self._back_end.add(star, snapshot, behind and len(self._stars) > 1)
+        mount, base = (
+            self._outputs.mounts.of(star.center.frame_id),
+            self._wheel_poses.at(star.center.stamp_ns),
+        )
+        wheels = (
+            (self._wheel_poses.restarts, base @ mount.camera_from_base.inverse()) if base else None
+        )
+        metric = (snapshot.keyframe if snapshot else star.center).metric
+        self._back_end.mapper.origin = mount.at_scale(metric or self._has_wheels).origin
+        self._back_end.add(star, snapshot, behind and len(self._stars) > 1, wheels)
+
+    def _on_hint(self, message: Any) -> None:
+        back_end, mounts, frame = (
+            self._back_end,
+            self._outputs.mounts,
+            plain(message.header.frame_id),
+        )
+        if not isinstance(back_end, Localization):
+            raise InputError("initialpose is ignored while mapping; set localize")
+        if frame not in ("", self._map_frame, self._outputs.frame(False, False)):
+            raise InputError(f"initialpose is given in {frame}; give it in {self._map_frame}")
+        mount = mounts.of(mounts.camera).at_scale(back_end.localizer.relocalizer.metric)
+        camera = pose_of_message(message.pose.pose) @ mount.camera_from_base.inverse()
+        sigma = max(message.pose.covariance[0], message.pose.covariance[7], _HINT_SIGMA**2) ** 0.5
+        self._later(partial(back_end.hint, Hint(camera, 3 * sigma)))
 
     def _has_had_its_turn(self, key: Key) -> bool:
         """Whether that keyframe's snapshot has come, or is not worth waiting for."""
         return len(self._stars) > _QUEUED // 8 or any(other >= key for other in self._snapshots)
 
     def _publish(self, update: Update) -> None:
-        self._outputs.publish(self._back_end.mapper, update)
+        self._local = update.local_map
+        self._outputs.publish(update)
 
     def _on_timer(self) -> None:
         if self._refresh is None or self._refresh.done():
@@ -171,16 +209,27 @@ class LoopClosureNode(Node):
             "working_on": ", ".join(back_end.busy),
         }
         if mapper.recent:
-            self._outputs.draw(mapper)
+            self._outputs.draw(mapper, mapper.newest)
             lens = LensCorrection.of(mapper.atlas, mapper.newest.camera)
-            values["frame"] = self._outputs.frame(mapper)
             values["focal_change_percent"] = round(lens.focal_percent, 2)
             values["lens_shift_pixels"] = round(lens.shift, 1)
-            if not mapper.is_home(mapper.newest.submap):
-                problems.append("not in the map; show the camera a place that it has seen")
             problems += [finding.line for finding in lens.findings()]
+        elif mapper.loaded:
+            first = next(iter(mapper.atlas.submaps[mapper.loaded[0]]))
+            self._outputs.draw(mapper, mapper.atlas.keyframes[first])
+        localizer = back_end.localizer if isinstance(back_end, Localization) else None
+        if local := self._local:
+            values["frame"] = self._outputs.frame(local.metric, local.detached)
+        if localizer and not mapper.loaded:
+            problems.append("localize needs a map; set load_map, or call mvloma/load_map")
+        elif local and local.detached and localizer and localizer.relocalizer.look_alike:
+            problems.append("not in the map, since several places look like this; give initialpose")
+        elif local and local.detached:
+            problems.append("not in the map; show the camera a place that it has seen")
         self._diagnostics.publish(
-            WARN if problems else OK, "; ".join(problems) or "mapping", values
+            WARN if problems else OK,
+            "; ".join(problems) or ("localizing" if localizer else "mapping"),
+            values,
         )
 
     def destroy_node(self) -> None:

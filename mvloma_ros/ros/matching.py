@@ -1,7 +1,8 @@
 """The matcher's work on its own thread: frames and requests in, messages out."""
 
 import time
-from collections.abc import Generator
+from collections.abc import Callable, Generator
+from functools import partial
 from typing import Any
 
 from mvloma_msgs.msg import Snapshot, StarEdges
@@ -40,6 +41,8 @@ class Matching:
         self._recall, self._outputs, self._health = self.front_end.recall, outputs, health
         self._settings = settings
         self._camera: Camera | None = None
+        self._arrived = 0.0
+        """When the latest frame did."""
 
     def process(self, entry: Entry, settings: Settings, arrived: float) -> None:
         if self.wants_reset:
@@ -48,13 +51,22 @@ class Matching:
         if settings is not self._settings:
             self._settings = settings
             self.front_end.tune(settings)
+        self._arrived = arrived
+        self._solve(partial(self.front_end.process, entry.load()))
+        self._health.count("processed")
+
+    def serve_tracker(self) -> Generator[None, None, None]:
+        """Its request may come just after the frame that it means."""
+        self._solve(self.front_end.requested)
+        yield from ()
+
+    def _solve(self, work: Callable[[], Star | None]) -> None:
         retries, seen = self.front_end.solver.retries, self.front_end.monitor.counts.copy()
-        if star := self.front_end.process(entry.load()):
-            self._publish(star, arrived)
+        if star := work():
+            self._publish(star, self._arrived)
             self._health.count("keyframes")
             self._health.count("memory_retries", self.front_end.solver.retries - retries)
         self._health.count_all(self.front_end.monitor.counts - seen)
-        self._health.count("processed")
 
     def answer(self, request: Any, response: Any) -> Generator[None, None, None]:
         """Fills in a MatchStar response."""

@@ -2,11 +2,12 @@
 
 import time
 from collections.abc import Callable, Collection, Generator
+from concurrent.futures import Future
 from functools import partial
 from typing import Any
 
 from lifecycle_msgs.srv import ChangeState
-from mvloma_msgs.msg import Neighbors
+from mvloma_msgs.msg import KeyframeRequest, Neighbors
 from mvloma_msgs.srv import MatchStar
 from rclpy.callback_groups import ReentrantCallbackGroup
 from rclpy.lifecycle import LifecycleNode, LifecycleState, TransitionCallbackReturn
@@ -17,6 +18,7 @@ from mvloma_ros.core.errors import Drop, FrameError, InputError, MissingInput
 from mvloma_ros.core.limits import MAX_PENDING_REQUESTS, MAX_REQUEST_VIEWS
 from mvloma_ros.core.settings import TUNABLE, NodeSettings
 from mvloma_ros.core.worker import LatestWorker
+from mvloma_ros.io.messages.keyframe_requests import request_of
 from mvloma_ros.io.recordings.recording import Entry
 from mvloma_ros.ros.camera_input import CameraInput
 from mvloma_ros.ros.diagnostics import ERROR, OK, WARN, Diagnostics
@@ -44,6 +46,7 @@ class StarMatcherNode(LifecycleNode):
             if service.srv_type is ChangeState:
                 service.callback = partial(self._change_state, service.callback)
         self.create_subscription(Neighbors, "mvloma/neighbors", self._on_neighbors, 1)
+        self.create_subscription(KeyframeRequest, "mvloma/keyframe_request", self._on_tracker, 1)
         self.create_service(Trigger, "~/reset", self._on_reset)
         self.create_service(SetBool, "~/pause", self._on_pause)
         self.create_service(
@@ -126,6 +129,18 @@ class StarMatcherNode(LifecycleNode):
     def _on_neighbors(self, message: Any) -> None:
         if self._matching:
             self._matching.suggest(message)
+
+    def _on_tracker(self, message: Any) -> None:
+        if not (self._active and self._matching) or self._paused:
+            return
+        front_end, request = self._matching.front_end, request_of(message)
+        before, front_end.request = front_end.request, request
+        if not (before and before.since_ns == request.since_ns) and not self._worker.tasks:
+            self._worker.start(self._matching.serve_tracker()).add_done_callback(self._on_served)
+
+    def _on_served(self, work: "Future[None]") -> None:
+        if error := work.exception():
+            self.get_logger().error(f"No keyframe: {explain(error)}", throttle_duration_sec=5.0)
 
     def _on_frame_error(self, error: Exception) -> None:
         if isinstance(error, MissingInput) and self._camera and self._camera.starting:

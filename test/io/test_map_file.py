@@ -12,7 +12,7 @@ from support import FORMAT_1
 from benchmarks.synthetic import Site, line
 from mvloma_ros.core.errors import InputError
 from mvloma_ros.core.map import OBSERVATION
-from mvloma_ros.core.settings import MapSettings
+from mvloma_ros.core.settings import SlamSettings
 from mvloma_ros.core.star import Key
 from mvloma_ros.io.maps import map_file
 from mvloma_ros.io.maps.map_file import read_map, write_map
@@ -26,7 +26,7 @@ def saved():
     site = Site(
         line([*np.arange(12) * 0.3, *np.arange(10, -1, -1) * 0.3, 50, 50.3, 50.6]), density=50
     )
-    slam = site.feed(Slam(site, MapSettings()), range(23))
+    slam = site.feed(Slam(site, SlamSettings()), range(23))
     found = site.feed(slam, range(23, 26), first=23).map()
     found.update(3, snapshot=None, look_alike=True)
     assert found.anchored and found.lenses

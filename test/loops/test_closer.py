@@ -8,7 +8,7 @@ from benchmarks.synthetic import Site, circle, drift_scale, line, pose
 from mvloma_ros.core.errors import InputError
 from mvloma_ros.core.estimate import Status
 from mvloma_ros.core.local_map import Similarity
-from mvloma_ros.core.settings import MapSettings
+from mvloma_ros.core.settings import MapSettings, SlamSettings
 from mvloma_ros.core.star import Key
 from mvloma_ros.core.tasks import TaskThreads
 from mvloma_ros.loops import pose_graph
@@ -16,7 +16,7 @@ from mvloma_ros.system import BackEnd, Slam
 
 
 def mapped(site, numbers, **settings):
-    return site.feed(Slam(site, MapSettings(**settings)), numbers)
+    return site.feed(Slam(site, SlamSettings(**settings)), numbers)
 
 
 def loops(slam):
@@ -125,7 +125,7 @@ def test_a_map_of_another_model_is_described_again_and_joins_what_was_there():
     saved = mapped(Site(poses, metric=True), range(30)).map()
     later = Site(poses, metric=True, run_id=1)
     later.space = "another model"
-    slam = later.feed(Slam(later, MapSettings()), range(15, 18), first=15)
+    slam = later.feed(Slam(later, SlamSettings()), range(15, 18), first=15)
     slam.load(saved)
     assert at_home(slam)
     atlas = slam.back_end.mapper.atlas
@@ -139,8 +139,8 @@ def test_a_map_of_another_model_is_described_again_and_joins_what_was_there():
 def test_two_maps_of_one_run_id_load_and_merge_where_they_overlap():
     site = Site(line(np.arange(50) * 0.3))
     first = mapped(site, range(30)).map()
-    second = site.feed(Slam(site, MapSettings()), range(22, 50), first=22).map()
-    slam = Slam(site, MapSettings())
+    second = site.feed(Slam(site, SlamSettings()), range(22, 50), first=22).map()
+    slam = Slam(site, SlamSettings())
     for saved in first, second:
         slam.load(saved)
     found = slam.map()
@@ -155,7 +155,7 @@ def test_a_map_opens_whole_or_not_at_all():
     large = replace(saved.keyframes[3].snapshot, jpeg=np.zeros(2**20, np.uint8))
     saved.update(3, snapshot=large)
     with pytest.raises(InputError, match="raise map_memory"):
-        Slam(site, MapSettings(map_memory=1)).load(saved)
+        Slam(site, SlamSettings(map_memory=1)).load(saved)
 
 
 def test_mapping_and_saving_go_on_while_a_large_map_is_described_again():

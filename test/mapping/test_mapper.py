@@ -10,14 +10,14 @@ from benchmarks.synthetic import CAMERA, Site, circle, line, pose
 from mvloma_ros import system
 from mvloma_ros.checks.lens import LensCorrection
 from mvloma_ros.core.map import joined
-from mvloma_ros.core.settings import MapSettings
+from mvloma_ros.core.settings import MapSettings, SlamSettings
 from mvloma_ros.core.tasks import TaskThreads
 from mvloma_ros.mapping import adjustment, global_adjustment
 from mvloma_ros.system import BackEnd, Slam
 
 
 def mapped(site):
-    return site.feed(Slam(site, MapSettings()), range(len(site.poses)))
+    return site.feed(Slam(site, SlamSettings()), range(len(site.poses)))
 
 
 def swaying(count):
@@ -60,7 +60,7 @@ def test_it_suggests_old_keyframes_that_overlap_and_no_others():
 def test_laps_of_one_room_add_neither_keyframes_nor_many_landmarks():
     lap = circle(40, radius=0.5)
     site = Site(circle(163, laps=4, radius=0.5), scene=lap, density=30)
-    slam = site.feed(Slam(site, MapSettings()), range(44))
+    slam = site.feed(Slam(site, SlamSettings()), range(44))
     first = slam.map()
     found = site.feed(slam, range(44, 163)).map()
     assert len(found.keyframes) <= 1.3 * len(first.keyframes)
@@ -155,7 +155,7 @@ def test_poses_go_on_during_a_global_adjustment_and_take_up_its_lens(monkeypatch
 def test_depth_that_starts_late_makes_the_whole_map_metric():
     poses = line(np.arange(20) * 0.3)
     without, with_depth = Site(poses), Site(poses, metric=True)
-    slam = Slam(with_depth, MapSettings())
+    slam = Slam(with_depth, SlamSettings())
     fixes = [slam.add((without if n < 10 else with_depth).star(n)) for n in range(20)]
     found = slam.map()
     assert (found.metric, fixes[9].metric, fixes[10].metric) == ({0}, False, True)
@@ -166,7 +166,7 @@ def test_depth_that_starts_late_makes_the_whole_map_metric():
 
 def test_wrong_matches_and_a_wrong_edge_do_not_bend_the_map():
     site, rng = Site(swaying(25)), np.random.default_rng(0)
-    slam = Slam(site, MapSettings())
+    slam = Slam(site, SlamSettings())
     for star in map(site.star, range(25)):
         for edge in star.edges:
             edge.matches.neighbor_pixels[::10] += rng.normal(0, 10, 2).astype(np.float32)

@@ -30,14 +30,18 @@ def write_trajectories(folder: Path, trajectories: Iterable[list[tuple[int, Pose
     stale = set(trajectory_files(folder))
     for number, poses in enumerate([*trajectories] or [[]], start=1):
         path = folder / ("trajectory.txt" if number == 1 else f"trajectory.{number}.txt")
-        lines = [
-            f"{stamp // 10**9}.{stamp % 10**9:09} {_numbers(*pose.translation, *pose.quat_xyzw)}"
-            for stamp, pose in poses
-        ]
-        _write_lines(path, ["# time tx ty tz qx qy qz qw", *lines])
+        write_poses(path, poses)
         stale.discard(path)
     for path in stale:
         path.unlink()
+
+
+def write_poses(path: Path, poses: Iterable[tuple[int, Pose]]) -> None:
+    lines = [
+        f"{stamp // 10**9}.{stamp % 10**9:09} {_numbers(*pose.translation, *pose.quat_xyzw)}"
+        for stamp, pose in poses
+    ]
+    _write_lines(path, ["# time tx ty tz qx qy qz qw", *lines])
 
 
 def write_colmap(folder: Path, saved: Map) -> None:

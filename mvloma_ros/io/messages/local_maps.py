@@ -18,12 +18,16 @@ from mvloma_ros.io.messages.basics import (
 )
 
 FORMAT_VERSION = 1
+DETACHED, UNSCALED = "_detached", "_unscaled"
+"""What is added to a frame's name, in this order."""
 
 
-def local_map_message(make: Factory, local: LocalMap, frame_id: str) -> Any:
+def local_map_message(make: Factory, local: LocalMap, frame_id: str, camera_frame: str) -> Any:
+    """`frame_id` is the map's. It says whether that is detached."""
     header = header_message(make, local.keyframes[0].stamp_ns, frame_id)
+    of_camera = header_message(make, local.keyframes[0].stamp_ns, camera_frame)
     cameras = {keyframe.camera for keyframe in local.keyframes} | {local.lens}
-    infos = {camera: info_message(make, header, camera) for camera in cameras}
+    infos = {camera: info_message(make, of_camera, camera) for camera in cameras}
     keyframes = [
         make(
             "mvloma_msgs/msg/PlacedKeyframe",
@@ -71,4 +75,5 @@ def local_map_of(message: Any) -> LocalMap:
         np.array(message.landmark_ids, np.int64),
         np.array(message.positions, np.float64).reshape(-1, 3),
         np.array(message.pixels, np.float32).reshape(-1, 2),
+        message.header.frame_id.removesuffix(UNSCALED).endswith(DETACHED),
     )

@@ -4,7 +4,6 @@ from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
-from scipy.spatial.transform import Rotation
 
 from mvloma_ros.core.pose import Pose
 from mvloma_ros.io.recordings.layouts import find_dataset
@@ -35,12 +34,7 @@ class Trajectory:
             return None
         start, end = self._poses[after - 1 : after + 1]
         share = (stamp - self._stamps[after - 1]) / gap
-        turn = Rotation.from_matrix(start.rotation.T @ end.rotation).as_rotvec() * share
-        between = Pose(
-            start.rotation @ Rotation.from_rotvec(turn).as_matrix(),
-            start.translation + share * (end.translation - start.translation),
-        )
-        return between @ self._body_from_camera
+        return start.towards(end, share) @ self._body_from_camera
 
     def neighbor_from_center(self, center_ns: int, neighbor_ns: int) -> Pose | None:
         center, neighbor = self.world_from_camera(center_ns), self.world_from_camera(neighbor_ns)

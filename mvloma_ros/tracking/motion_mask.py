@@ -1,0 +1,56 @@
+"""Which parts of the view show things that move in the world."""
+
+import cv2
+import numpy as np
+
+from mvloma_ros.core.frame import Grey
+from mvloma_ros.core.pose import Array, Mask
+from mvloma_ros.tracking.pyramid import Grid
+
+_MEMORY_SECONDS = 0.15
+"""Over which votes fade: long enough to span a poor frame, and too short to leave a trail."""
+_MIN_COMPANY, _COMPANY, _SAME_FLOW = 3, 2.5, 0.2
+"""A thing shows by so many points, within so many cells, whose steps differ by less than that
+share. Points that move on their own are wrong matches, or corners between two depths."""
+_MIN_VOTES = 0.5
+"""In nine cells."""
+_MIXED = 0.4
+"""The share of still points that lie among moving ones. At a thing's outline there are fewer."""
+_MIN_SHARE = 0.25
+"""Of moving points. Fewer, strewn among the rest, are only wrong matches."""
+
+
+class MotionMask:
+    def __init__(self, grid: Grid) -> None:
+        self._grid = grid
+        self._votes = np.zeros((grid.rows, grid.columns, 2), np.float32)
+        self.cells: Mask = np.zeros(len(grid), bool)
+        """Those that hold something that moves, or have only such neighbours."""
+        self.mixed = False
+        """Whether moving and still points lie among each other. Nothing solid does that, but a
+        pattern on the lens does, and it may be the still points that mislead."""
+
+    def update(self, movers: Array, flow: Array, others: Array, seconds: float) -> None:
+        """Given the pixels of the points that move, their last steps, and the still ones."""
+        places, steps = movers @ (1, 1j), flow @ (1, 1j)
+        near = np.abs(places - places[:, None]) < _COMPANY * max(self._grid.cell)
+        alike = np.abs(steps - steps[:, None]) < 1 + _SAME_FLOW * np.abs(steps)
+        together = (near & alike).sum(1) >= _MIN_COMPANY
+        moving, still = self._grid.cells(movers[together]), self._grid.cells(others)
+        counts = [np.bincount(cells, minlength=len(self.cells)) for cells in (moving, still)]
+        fresh = np.stack(counts, axis=1).reshape(self._votes.shape).astype(np.float32)
+        self._votes = np.maximum(
+            fresh, self._votes * np.exp(-seconds / _MEMORY_SECONDS, dtype="f4")
+        )
+        votes = cv2.boxFilter(self._votes, -1, (3, 3), normalize=False).reshape(-1, 2)
+        crowded = votes[:, 0] > _MIN_VOTES
+        self.cells = crowded & (votes[:, 0] > votes[:, 1] / 2)
+        many = len(moving) > _MIN_SHARE * (len(moving) + len(still))
+        self.mixed = bool(many and len(still) and self.cells[still].mean() > _MIXED)
+
+    def image(self) -> Grey | None:
+        """With a margin of one cell, since a thing ends beyond its outermost point."""
+        if self.mixed or not self.cells.any():
+            return None
+        cells = self.cells.reshape(self._votes.shape[:2]).astype(np.uint8)
+        return np.asarray(cv2.dilate(cells, np.ones((3, 3))), np.uint8)
