@@ -28,7 +28,7 @@ logger = logging.getLogger(__name__)
 # The whole map is adjusted when this share of it is new. Doubling keeps the cost a keyframe
 # constant. After a small loop it is done sooner, and after a large one at once.
 _NEW_SHARE, _NEW_SHARE_AFTER_LOOP = 0.5, 0.33
-_FIRST_ADJUSTMENT = 8
+_FIRST_ADJUSTMENT = 16
 """Keyframes. Fewer have barely left the window, and show little of the lens."""
 _STEPS, _FINAL_STEPS = 4, 12
 """Of a global adjustment. One that is not the last need only get near, since others follow."""

@@ -6,6 +6,7 @@ import os
 import platform
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import cache
 from pathlib import Path, PurePosixPath
 
 # By default the threads of OpenMP and OpenBLAS spin while they wait. Two such processes on the same
@@ -13,6 +14,8 @@ from pathlib import Path, PurePosixPath
 # 500 turns of GNU OpenMP's loop take some 15 microseconds: about what waking a thread costs, and
 # enough to bridge the gap between two of torch's operations.
 _OPENMP = {"OMP_WAIT_POLICY": "PASSIVE", "GOMP_SPINCOUNT": "500"}
+_NICENESS = 5
+"""It leaves a quarter of a core that an ordinary process wants too."""
 
 
 def tune_process() -> None:
@@ -31,6 +34,15 @@ def tune_process() -> None:
         trim_threshold, top_pad, mmap_threshold = -1, -2, -3
         for option, mebibytes in (trim_threshold, 256), (top_pad, 64), (mmap_threshold, 32):
             ctypes.CDLL(None).mallopt(option, mebibytes * 2**20)
+
+
+@cache
+def give_way() -> None:
+    """Lower this process's priority, once, so that the tracker gets a core as its image arrives."""
+    niceness = os.nice(0) + _NICENESS
+    for thread in Path("/proc/self/task").glob("*"):  # on Linux, each has its own
+        with suppress(ProcessLookupError):
+            os.setpriority(os.PRIO_PROCESS, int(thread.name), niceness)
 
 
 def usable_cores(root: Path = Path("/")) -> int:

@@ -25,7 +25,8 @@ _SETTLED = 30.0
 """In sigmas squared. After a smaller step, the next would be within the noise."""
 _REACH = 1.0
 """In diagonals off the axis. Beyond it, a distortion polynomial folds points into the image."""
-_ENOUGH_VOTERS = 12
+_ENOUGH_VOTERS = 8
+"""A few more than fix a pose."""
 
 
 @dataclass(frozen=True)
@@ -163,7 +164,7 @@ def resect(
         slope = step @ along[:12] + along[12]
         free = rays.inverse_depths - variances / stretch**2 * slope
         inverse_depths = np.maximum(free, 0)
-        if step @ information @ step < _SETTLED:
+        if variance * step @ information @ step < _SETTLED:
             break
     errors = system[12] + (step @ system[:12].reshape(12, -1)).reshape(2, -1)
     squared, shift = errors[0] ** 2 + errors[1] ** 2, slope / (depth_information + 1e-12)

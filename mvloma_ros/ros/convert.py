@@ -33,6 +33,16 @@ def camera_messages(frame: Frame) -> tuple[Any, Any]:
     return image_message(header, frame.image), info_message(make_message, header, frame.camera)
 
 
+def depth_message(frame: Frame) -> Any:
+    """In whole millimetres, as a depth camera's driver publishes it."""
+    assert frame.depth is not None
+    header = header_message(make_message, frame.stamp_ns, frame.frame_id)
+    millimetres = np.nan_to_num(1000 * frame.depth).round().clip(0, 2**16 - 1).astype("<u2")
+    message = image_message(header, millimetres.view(np.uint8))
+    message.encoding, message.width = "16UC1", frame.depth.shape[1]
+    return message
+
+
 def image_message(header: Any, pixels: NDArray[np.uint8]) -> Any:
     """Grey [H, W] or BGR [H, W, 3]."""
     return make_message(

@@ -19,6 +19,7 @@ from mvloma_ros.checks.lens import LensCorrection
 from mvloma_ros.core.errors import InputError
 from mvloma_ros.core.local_map import LocalMap
 from mvloma_ros.core.pose_history import PoseHistory
+from mvloma_ros.core.process import give_way
 from mvloma_ros.core.settings import LoopClosureSettings
 from mvloma_ros.core.star import Key, Star
 from mvloma_ros.core.tasks import Task, TaskThreads
@@ -52,6 +53,7 @@ class LoopClosureNode(Node):
         super().__init__("loop_closure", automatically_declare_parameters_from_overrides=True)
         settings = Parameters(self, LoopClosureSettings).settings
         threadpool_limits(1, "blas")  # the other cores are the matcher's
+        give_way()
         self._threads, self._arrived = TaskThreads(), threading.Condition()
         self._outputs, self._diagnostics = MapOutputs(self, settings), Diagnostics(self)
         self._back_end = back_end_for(settings)(

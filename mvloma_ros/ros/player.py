@@ -37,10 +37,11 @@ class Player(Node):
     def open_camera(self) -> None:
         self.images = self.create_publisher(Image, "camera/image_raw", self._qos)
         self.infos = self.create_publisher(CameraInfo, "camera/camera_info", self._qos)
+        self.depths = self.create_publisher(Image, "camera/depth/image_raw", self._qos)
 
     def close_camera(self) -> None:
-        self.destroy_publisher(self.images)
-        self.destroy_publisher(self.infos)
+        for publisher in self.images, self.infos, self.depths:
+            self.destroy_publisher(publisher)
 
     def play(self, frames: Iterable[Frame], rate: float) -> Iterator[StarEdges]:
         """Publish `frames` at `rate` a second, and yield each star as it arrives."""
@@ -66,8 +67,9 @@ class Player(Node):
             yield self._heard.pop(0)
         return answered
 
-    def is_connected(self) -> bool:
-        listening = self.images.get_subscription_count() and self.infos.get_subscription_count()
+    def is_connected(self, listeners: int = 1) -> bool:
+        """With a tracker, two nodes listen to the camera."""
+        listening = min(p.get_subscription_count() for p in (self.images, self.infos)) >= listeners
         return bool(listening and self.count_publishers(self._edges.topic_name))
 
     def spin_until(self, condition: Callable[[], bool], seconds: float) -> bool:

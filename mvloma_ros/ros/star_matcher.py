@@ -16,6 +16,7 @@ from std_srvs.srv import SetBool, Trigger
 from mvloma_ros.checks.findings import Finding, Level
 from mvloma_ros.core.errors import Drop, FrameError, InputError, MissingInput
 from mvloma_ros.core.limits import MAX_PENDING_REQUESTS, MAX_REQUEST_VIEWS
+from mvloma_ros.core.process import give_way
 from mvloma_ros.core.settings import TUNABLE, NodeSettings
 from mvloma_ros.core.worker import LatestWorker
 from mvloma_ros.io.messages.keyframe_requests import request_of
@@ -133,6 +134,7 @@ class StarMatcherNode(LifecycleNode):
     def _on_tracker(self, message: Any) -> None:
         if not (self._active and self._matching) or self._paused:
             return
+        give_way()
         front_end, request = self._matching.front_end, request_of(message)
         before, front_end.request = front_end.request, request
         if not (before and before.since_ns == request.since_ns) and not self._worker.tasks:

@@ -44,6 +44,8 @@ class Transforms:
             node.create_subscription(TFMessage, "/tf", self._on_transforms, 100)
 
     def publish(self, fix: Fix, base: str) -> None:
+        # The map may mend a guess, and tf2 takes no second transform for one nanosecond.
+        again = int(self._fix is not None and self._fix.stamp_ns == fix.stamp_ns)
         is_first, self._fix = self._fix is None, fix
         self._lead_ns = fix.stamp_ns - self._node.get_clock().now().nanoseconds
         if self._settings.external_odom:
@@ -52,7 +54,7 @@ class Transforms:
             self._join()
             return
         self._correction.update(fix, fix.pose, fix.on_wheels)
-        self._send(fix.stamp_ns, self._odom(fix), base, fix.pose)
+        self._send(fix.stamp_ns + again, self._odom(fix), base, fix.pose)
 
     def correct(self, fix: Fix, frame_id: str) -> None:
         """At once, since the map has changed. `frame_id` is that of its message."""

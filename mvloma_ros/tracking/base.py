@@ -62,6 +62,7 @@ class Base:
         self._wheel: tuple[int, Pose] | None = None
         self._revision: int | None = None
         self._known: _Known | None = None
+        self._last_known: tuple[Fix, Pose] | None = None
         self._lost_frames = 0
 
     def wheel_step(self, stamp_ns: int) -> Pose | None:
@@ -84,7 +85,8 @@ class Base:
             self._frames, self._known, self.may_have_jumped = (mount.base, metric), None, True
         odometry, step = self._odometry, self._caught_up(camera, seen.scaled(camera.unit))
         step = step.of_other(mount.camera_from_base.inverse())
-        if wheels and (step.covariance is None or not camera.metric):
+        was_lost = self.fix is not None and self.fix.state is State.LOST
+        if wheels and (step.covariance is None or was_lost or not camera.metric):
             lengths = np.linalg.norm(wheels.vector.reshape(2, 3), axis=1)
             step = Step(wheels, np.diag(np.repeat(_WHEEL_NOISE + _WHEEL_SHARE * lengths, 3) ** 2))
         elif metric and not camera.metric:  # the wheels gave the only scale, and have stopped
@@ -124,9 +126,17 @@ class Base:
             map_pose = self._map_pose(camera, self.fix.metric)
             self.fix = replace(self.fix, tie=camera.tie, map_pose=map_pose)
             self._remember(self.fix, camera)
+        elif (
+            self._last_known
+            and camera.tie
+            and not (self._known or camera.tie.scaled or self._lost_frames)
+        ):
+            fix, pose = self._last_known  # one camera set off before its first keyframe was placed
+            self._remember(fix, replace(camera, pose=pose))
 
     def _remember(self, fix: Fix, camera: CameraState) -> None:
         if fix.known:
+            self._last_known = fix, camera.pose
             tie, self._lost_frames = None if fix.on_wheels else camera.tie, 0
             self._known = tie and _Known(fix, tie.in_map(camera.pose), tie.keyframe, tie.revision)
 

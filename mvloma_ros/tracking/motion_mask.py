@@ -14,6 +14,8 @@ _MIN_COMPANY, _COMPANY, _SAME_FLOW = 3, 2.5, 0.2
 share. Points that move on their own are wrong matches, or corners between two depths."""
 _MIN_VOTES = 0.5
 """In nine cells."""
+_CROWDED = 0.5
+"""Of the cells. A walker passing close by covers less, and a lorry more."""
 _MIXED = 0.4
 """The share of still points that lie among moving ones. At a thing's outline there are fewer."""
 _MIN_SHARE = 0.25
@@ -40,13 +42,18 @@ class MotionMask:
         counts = [np.bincount(cells, minlength=len(self.cells)) for cells in (moving, still)]
         fresh = np.stack(counts, axis=1).reshape(self._votes.shape).astype(np.float32)
         self._votes = np.maximum(
-            fresh, self._votes * np.exp(-seconds / _MEMORY_SECONDS, dtype="f4")
+            fresh, self._votes * np.exp(-min(seconds / _MEMORY_SECONDS, 1), dtype="f4")
         )
         votes = cv2.boxFilter(self._votes, -1, (3, 3), normalize=False).reshape(-1, 2)
-        crowded = votes[:, 0] > _MIN_VOTES
-        self.cells = crowded & (votes[:, 0] > votes[:, 1] / 2)
+        enough = votes[:, 0] > _MIN_VOTES
+        self.cells = enough & (votes[:, 0] > votes[:, 1] / 2)
         many = len(moving) > _MIN_SHARE * (len(moving) + len(still))
         self.mixed = bool(many and len(still) and self.cells[still].mean() > _MIXED)
+
+    @property
+    def crowded(self) -> bool:
+        """Whether things move in so much of the view that anything new is likely one of them."""
+        return not self.mixed and bool(self.cells.mean() > _CROWDED)
 
     def image(self) -> Grey | None:
         """With a margin of one cell, since a thing ends beyond its outermost point."""

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 import cv2
 import numpy as np
+from numpy.typing import NDArray
 
 from mvloma_ros.core.frame import Grey
 from mvloma_ros.core.pose import Array, Mask
@@ -85,7 +86,7 @@ def align(image: Grey, patches: Grey, warps: Array, pixels: Array, steps: int = 
     return Alignment(pixels, correlations, roots, corners & (correlations > _CLOSE_FIT))
 
 
-def _basis(patches: Grey, warps: Array) -> Array:
+def _basis(patches: Grey, warps: Array) -> NDArray[np.float32]:
     """[N, 3, side^2]: each warped patch and its two gradients, less their means."""
     count = len(patches)
     affine = np.full((2, count, 3), _KEPT_RADIUS, np.float32)
@@ -104,7 +105,7 @@ def _basis(patches: Grey, warps: Array) -> Array:
     return flat.reshape(count, 3, -1)
 
 
-def _sampled(image: Grey, pixels: Array, offsets: Array) -> Grey:
+def _sampled(image: Grey, pixels: Array, offsets: NDArray[np.float32]) -> Grey:
     x, y = pixels.T.astype(np.float32)[:, :, None] + offsets[:, None]
     found = cv2.remap(image, x, y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
     return np.asarray(found, np.uint8)

@@ -31,8 +31,9 @@ _NEAREST = 50.0
 """Nothing still is this many times nearer than the scene."""
 _MOST_VARIANCE = 40.0
 """With errors typically six times their sigma, the points agree on nothing."""
-_PROBATION_NS = 300_000_000
-"""In this time a walker leaves any pose's outlier bound."""
+_PROBATION_NS = np.array([np.inf, 9e7, 3e8, np.inf, np.inf])
+"""By `Trust`: how long a point must agree to rise by one. A walker leaves the outlier bound within
+the first time, and something that creeps within the second."""
 _MOVING_NS = 500_000_000
 """Then a moving point makes room for a new one, which shows whether it has stopped."""
 _RETRIES, _MOST_POINTS = 20, 400
@@ -117,8 +118,11 @@ class Segment:
         guesses = np.where(moving, points.pixels + points.flow, view.pixels)
         found = self._flowed(image, view, predicted, guesses)
         if found.seen.sum() < self.seen.sum() / 2:  # the camera may have jerked
-            other = self._flowed(image, view, predicted, points.pixels + last.image.shift(image))
-            found = max(found, other, key=lambda each: int(each.seen.sum()))
+            halted = self._prior(last.pose, last.pose, seconds)
+            same = points.projected(halted.mean, self.lens)
+            other = self._flowed(image, same, last.pose, points.pixels + last.image.shift(image))
+            if other.seen.sum() > found.seen.sum():
+                found, view, prior, predicted = other, same, halted, last.pose
         rough = self._fit(found, view, prior.mean, prior, 6)
         start = rough.view if rough else prior.mean
         prior, view = (
@@ -226,8 +230,8 @@ class Segment:
         moves = followed & found.distinct[at] & ((unexplained > _MOVING) | (trust == Trust.MOVING))
         # One that has yet to prove itself is followed until it does, one way or the other.
         kept = agrees | moves | (followed & found.distinct[at] & (trust <= Trust.NEW))
-        proven = agrees & (trust <= Trust.NEW) & (now - points.since_ns[at] > _PROBATION_NS)
-        changed = np.where(moves, Trust.MOVING, np.where(proven, Trust.CONFIRMED, trust))
+        proven = agrees & (now - points.since_ns[at] > _PROBATION_NS[trust])
+        changed = np.where(moves, Trust.MOVING, trust + proven)
         points.trust[at], points.since_ns[at[changed != trust]] = changed, now
         points.flow[at] = (found.pixels[at] - points.pixels[at]) * followed[:, None]
         points.pixels[at], points.seen_ns[at[kept]] = found.pixels[at], now
@@ -277,7 +281,8 @@ class Segment:
             new.measured = (sensed > 0) & (along > 0)
             new.inverse_depths = np.where(new.measured, sensed * along, new.inverse_depths)
             new.sigmas = np.where(new.measured, (sigmas + (near - far) / 4) * along, new.sigmas)
-        new.trust[self.moving.cells[last.image.grid.cells(pixels)]] = Trust.SUSPECT
+        among_movers = self.moving.cells[last.image.grid.cells(pixels)] | self.moving.crowded
+        new.trust[among_movers] = Trust.SUSPECT
         self.add(new[np.isfinite(lengths)])
         self._filled, self._refilled_ns = 0, last.stamp_ns
 

@@ -22,6 +22,7 @@ from mvloma_ros.tracking.odometry import Step
 from mvloma_ros.tracking.pyramid import Pyramid
 from mvloma_ros.tracking.readout import Readout
 from mvloma_ros.tracking.segment import MIN_POINTS, Segment, Sighting, Support
+from mvloma_ros.tracking.standstill import Standstill
 
 _REMEMBERED = 100
 """Frames, with their images: three seconds at 30 Hz, for a keyframe's result to arrive."""
@@ -31,13 +32,15 @@ _COAST_NS = 150_000_000
 """How long the last speed stands in for frames that cannot be tracked."""
 _SHORT_LOSS_NS = 1_000_000_000
 """Up to this long, a lost segment is still sought, and the odometry makes up for what it missed."""
-_HIDDEN_SHARE, _HIDDEN_NS = 0.4, 5_000_000_000
-"""If things moved in that share of the view when tracking was lost, they are taken to hide the
-world for up to this long. A new segment would follow them."""
+_HIDDEN_NS = 5_000_000_000
+"""If things crowded the view when tracking was lost, they are taken to hide the world for up to
+this long. A new segment would follow them."""
 _AMPLE_POINTS = 25
 """With fewer, one wrong match can bend the pose."""
 _TRAVELS = 9.0
 """In sigmas squared: a shift that is no noise."""
+_SET_OFF = 0.005
+"""In scene depths, or two pixels. Beyond it, one camera must wait for depths to know its way."""
 _KEYFRAME_SIGMA = 2e-3
 """Of a pose that the map has found, in scene depths and radians."""
 
@@ -52,6 +55,7 @@ class Tracker:
         self._memories: deque[Memory] = deque(maxlen=_REMEMBERED)
         self._keyframe: Memory | None = None
         self._rule, self._readout = KeyframeRule(settings.keyframe_spacing), Readout()
+        self._standstill = Standstill()
         self._given: Camera | None = None
         self._lens: Camera | None = None
         """The calibration as it is given, and as the map has refined it."""
@@ -64,7 +68,8 @@ class Tracker:
 
     def request(self) -> KeyframeRequest:
         moving, rule = self.segment.moving if self.segment else None, self._rule
-        stamp_ns, sure = self.fix.stamp_ns if self.fix else 0, not (moving and moving.mixed)
+        stamp_ns = self.fix.stamp_ns if self.fix else 0
+        sure = not (self._standstill.contradicted or (moving and moving.mixed))
         mask = moving.image() if moving else None
         return KeyframeRequest(stamp_ns, rule.since_ns, rule.progress, sure, mask)
 
@@ -81,6 +86,7 @@ class Tracker:
         predicted = self._predicted(now, wheels)
         support = self._follow(frame, image, predicted)
         if support is None or self.segment is None:
+            self._standstill = Standstill()
             if wheels or now - self._seen_ns <= _COAST_NS:
                 self._camera = replace(self._camera, pose=predicted)
             if self._start_segment(frame, image) and self.fix is None:
@@ -99,9 +105,9 @@ class Tracker:
         # A camera that stands still or only turns needs no depths.
         held = support.with_depth if travels else support.points
         weak = held < _AMPLE_POINTS or self.segment.moving.mixed
-        if not self.segment.has_scale and _is_travel(
-            self._start.inverse() @ self._camera.pose, support
-        ):
+        away = self._camera.pose.distance_to(self._start) / self._camera.depth
+        self._standstill.update(self.segment)
+        if self._standstill.contradicted or (not self.segment.has_scale and away > _SET_OFF):
             step, weak = Step(motion.scaled(0), None), True
         state = State.WEAK if weak else State.TRACKING
         return self.base.advance(now, state, self._camera, step, wheels)
@@ -179,8 +185,7 @@ class Tracker:
 
     def _start_segment(self, frame: Frame, image: Pyramid) -> bool:
         lost, now, camera = self.segment, frame.stamp_ns, self._camera
-        hidden = lost and not lost.moving.mixed and lost.moving.cells.mean() > _HIDDEN_SHARE
-        if lost and hidden and now - lost.last.stamp_ns < _HIDDEN_NS:
+        if lost and lost.moving.crowded and now - lost.last.stamp_ns < _HIDDEN_NS:
             return False
         depth = camera.depth * (1 if frame.depth is None else camera.unit)
         first = Sighting(now, image, Exposure(camera.pose), depth)
@@ -193,6 +198,8 @@ class Tracker:
             self.base.may_have_jumped = True
         unit = 1.0 if segment.metric else camera.unit
         self._camera = CameraState(camera.pose, segment.last.depth, unit, segment.metric)
+        if lost and lost.last.stamp_ns == lost.start_ns:  # it may be the speed that misleads
+            self._velocity = np.zeros(6)
         self.segment, self._seen_ns, self._start = segment, now, camera.pose
         self._memories.append(Memory.of(segment))
         self._rule.ask(segment)

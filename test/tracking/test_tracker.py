@@ -1,114 +1,260 @@
-from dataclasses import replace
-from itertools import pairwise
+"""The tracker on rendered video, beside a map that knows the truth."""
 
+from dataclasses import replace
+from itertools import groupby, pairwise
+
+import cv2
 import numpy as np
 import pytest
 
-from benchmarks.synthetic import Site, circle, drift_scale, line, pose
-from mvloma_ros.core.estimate import Status
-from mvloma_ros.core.settings import MapSettings
+from benchmarks.room import BASE_FROM_CAMERA, CAMERA, Drive, draw, eased, lap, on_floor, panel, room
+from benchmarks.synthetic import Site, circle
+from mvloma_ros.core.errors import FrameError
+from mvloma_ros.core.local_map import LocalMap, Placed
+from mvloma_ros.core.mount import Mount
+from mvloma_ros.core.pose import Pose
+from mvloma_ros.core.settings import OdometrySettings, SlamSettings
+from mvloma_ros.core.star import Key
 from mvloma_ros.system import Slam
-from mvloma_ros.tracking.tracker import State, Tracker
+from mvloma_ros.tracking.fix import State
+from mvloma_ros.tracking.tracker import Tracker
+
+ROOM = room(1)
+DRIVE = Drive(lap(np.r_[np.zeros(10), 0.12 * eased(70), np.full(20, 0.12)]))
+MOUNT = Mount("base_link", BASE_FROM_CAMERA.inverse(), BASE_FROM_CAMERA)
 
 
-def track(stars):
-    tracker = Tracker()
-    return [tracker.add(star) for star in stars]
+@pytest.fixture(scope="module")
+def video():
+    return list(DRIVE.frames(ROOM))
 
 
-def path(fixes):
-    return [(fix.keyframe.stamp_ns, fix.keyframe.world_from_camera) for fix in fixes]
+def local_map(drive, number, frame, moved=None, unit=None):
+    """Without a `unit` it is in metres. One camera's first keyframe has no landmarks."""
+    pose = drive.bases[number] @ BASE_FROM_CAMERA
+    pixels = cv2.goodFeaturesToTrack(frame.image, 200, 0.01, 12).reshape(-1, 2)
+    pixels = pixels[: 0 if unit and not number else None]
+    x, y = pixels.astype(int).T
+    points = CAMERA.rays(pixels) * draw(ROOM, pose)[1][y, x, None] / (unit or 1)
+    pose = ((moved or Pose.identity()) @ pose).scaled(1 / (unit or 1))
+    placed = Placed(Key(0, number), frame.stamp_ns, CAMERA, pose, np.empty(0, np.float32), 1.0)
+    ids = np.arange(len(pixels))
+    return LocalMap(int(bool(moved)), not unit, CAMERA, [placed], ids, pose.apply(points), pixels)
 
 
-@pytest.mark.parametrize("metric", [False, True])
-def test_stars_of_any_unit_chain_at_one_scale(metric):
-    site = Site(circle(40, laps=0.4), metric)
-    fixes = track(map(site.star, range(1, 40)))
-    assert {(fix.state, fix.metric) for fix in fixes} == {(State.TRACKING, metric)}
-    assert site.ate(path(fixes)) < 0.06
+def follow(frames, answer=None, delay=0, drive=DRIVE, wheels=None, **settings):
+    """The fixes, and the numbers of the frames that it asked for."""
+    tracker, fixes, asked, due, known = Tracker(OdometrySettings(**settings)), [], [], {}, []
+    tracker.base.mount = MOUNT
+    for number, frame in enumerate(frames):
+        if wheels:
+            tracker.base.wheels.add(frame.stamp_ns, wheels[number])
+        fixes.append(tracker.track(frame))
+        if tracker.request().since_ns == frame.stamp_ns:
+            asked.append(number)
+            due[number + delay] = answer and answer(drive, number, frame)
+        if local := due.pop(number, None):
+            known = [*local.keyframes, *known]
+            fixes[-1] = tracker.take_up(replace(local, keyframes=known)) or fixes[-1]
+    return fixes, asked
 
 
-@pytest.mark.parametrize("missing", [{10}, {10, 11}, {5, 7, 9, 11, 13}])
-def test_it_rides_through_dropped_messages(missing):
-    site = Site(circle(25, laps=0.25))
-    fixes = track(site.star(n) for n in range(1, 25) if n not in missing)
-    assert {fix.state for fix in fixes} == {State.TRACKING}
-    assert site.ate(path(fixes)) < 0.06
-
-
-def test_it_rides_through_a_turn_on_the_spot():
-    walk = line(np.arange(10) * 0.3)
-    turn = [walk[-1] @ pose([0, angle, 0], [0] * 3) for angle in (4, 8, 12, 16, 20)]
-    site = Site([*walk, *turn, *(turn[-1] @ step for step in walk[1:])])
-    turning = range(12, 15)
-    fixes = track(
-        site.star(n, status=Status.ROTATION_ONLY if n in turning else Status.OK)
-        for n in range(1, 24)
-    )
-    assert [fixes[n - 1].state for n in (11, *turning, 15)] == [
-        State.TRACKING,
-        *[State.WEAK] * 3,
-        State.TRACKING,
+def errors(fixes, drive=DRIVE):
+    """The largest, in metres and in degrees."""
+    pairs = [
+        (fix.pose, drive.bases[0].inverse() @ b) for fix, b in zip(fixes, drive.bases, strict=False)
     ]
-    turned = fixes[0].keyframe.world_from_camera.rotation_angle_to(
-        fixes[-1].keyframe.world_from_camera
+    return tuple(
+        max(how(*pair) for pair in pairs) for how in (Pose.distance_to, Pose.rotation_angle_to)
     )
-    assert turned == pytest.approx(20, abs=1)
-    # No depth crosses the turn, so each leg settles at a scale of its own.
-    assert max(site.ate(path(fixes[:11])), site.ate(path(fixes[16:]))) < 0.05
 
 
-def test_a_loss_is_told_at_once_and_the_covariance_never_hides_it():
-    site = Site(line(np.arange(12) * 0.3), metric=True)
-    stars = [*map(site.star, range(1, 6)), site.star(6, status=Status.FAILED), site.star(7, [6])]
-    *_, before, lost, after = track(stars)
-    assert [fix.state for fix in (before, lost, after)] == [
+def states(fixes):
+    return [state for state, _ in groupby(fix.state for fix in fixes)]
+
+
+def blind(frames, numbers):
+    return [replace(f, image=0 * f.image) if n in numbers else f for n, f in enumerate(frames)]
+
+
+def test_with_depth_every_frame_has_a_pose_and_the_present_speed(video):
+    fixes, asked = follow(video)
+    assert states(fixes) == [State.TRACKING]
+    assert np.less(errors(fixes), (0.01, 0.2)).all()
+    steps = [(a.inverse() @ b).vector * DRIVE.rate for a, b in pairwise(DRIVE.bases)]
+    np.testing.assert_allclose([fix.twist for fix in fixes[1:]], steps, atol=0.04)
+    assert max(np.abs(fixes[n].twist).max() for n in (9, 99)) < 0.002
+    assert asked[0] == 0
+    assert 10 < asked[1] < asked[-1] < 80
+
+
+def test_covariances_are_positive_and_grow_with_the_way_and_not_at_rest(video):
+    fixes, _ = follow(video)
+    for matrices in [f.covariance for f in fixes], [f.twist_covariance for f in fixes[1:]]:
+        assert (np.linalg.eigvalsh(matrices) > 0).all()
+    early, stopped, last = (np.trace(fixes[n].covariance) for n in (9, 85, 99))
+    assert 10 * early < stopped == pytest.approx(last, rel=0.05)
+    steps = [(a.inverse() @ b).vector * DRIVE.rate for a, b in pairwise(DRIVE.bases)]
+    gaps = [
+        (f.twist - step) / f.twist_covariance.diagonal() ** 0.5
+        for f, step in zip(fixes[1:], steps, strict=True)
+    ]
+    assert np.abs(gaps).max() < 3
+
+
+@pytest.mark.parametrize("delay", [0, 12])
+def test_a_late_keyframe_and_a_loop_move_the_map_and_not_the_odometry(video, delay):
+    loop = on_floor(0.8, -0.3, 15)
+
+    def answer(drive, number, frame):
+        return local_map(drive, number, frame, loop if number > 40 else None)
+
+    fixes, _ = follow(video, answer, delay)
+    assert np.less(errors(fixes), (0.01, 0.2)).all()
+    assert fixes[30].map_pose.distance_to(DRIVE.bases[30]) < 0.01
+    assert fixes[-1].map_pose.distance_to(loop @ DRIVE.bases[-1]) < 0.01
+
+
+def test_small_drift_is_taken_out_while_driving_and_never_at_rest(video):
+    def answer(drive, number, frame):
+        return replace(
+            local_map(drive, number, frame, on_floor(0.05 * bool(number), 0, 0)), revision=0
+        )
+
+    fixes, _ = follow(video, answer)
+    shifted = DRIVE.bases[0].inverse() @ on_floor(0.05, 0, 0) @ DRIVE.bases[-1]
+    assert fixes[-1].pose.distance_to(shifted) < 0.01
+    for (a, b), (c, d) in zip(pairwise(fixes), pairwise(DRIVE.bases), strict=True):
+        assert a.pose.distance_to(b.pose) < 1.7 * c.distance_to(d) + 0.002
+
+
+@pytest.mark.parametrize("delay", [0, 8])
+def test_one_camera_claims_no_travel_until_the_map_gives_depths(video, delay):
+    mono = [replace(frame, depth=None) for frame in video]
+    fixes, _ = follow(mono, lambda *given: local_map(*given, unit=4.0), delay)
+    assert states(fixes) == [State.TRACKING, State.WEAK, State.TRACKING]
+    assert not any(fix.metric for fix in fixes)
+    first = (DRIVE.bases[0] @ BASE_FROM_CAMERA).translation
+    for fix, base in zip(fixes, DRIVE.bases, strict=True):
+        way = np.linalg.norm((base @ BASE_FROM_CAMERA).translation - first)
+        assert (
+            fix.covariance[0, 0] > 1e5 or abs(4 * np.linalg.norm(fix.pose.translation) - way) < 0.03
+        )
+
+
+def test_black_frames_are_lost_at_once_and_odometry_is_usable_again(video):
+    fixes, _ = follow(blind(video, range(15, 65)))
+    assert [fixes[n].state for n in (14, 15, 64, 67)] == [
         State.TRACKING,
+        State.LOST,
         State.LOST,
         State.TRACKING,
     ]
-    known, unknown = (np.trace(fix.drift.covariance(np.zeros(3))) for fix in (before, after))
-    assert known < 0.1 < 1e5 < unknown
+    assert fixes[40].covariance[0, 0] > 1e5
+    assert fixes[40].twist_covariance[0, 0] > 1e5
+    assert np.trace(fixes[70].covariance) < 1e-3
+    assert max(a.pose.distance_to(b.pose) for a, b in pairwise(fixes)) < 0.02
 
 
-def test_a_new_run_or_a_long_gap_is_a_loss_and_a_repeat_is_ignored():
-    site, restarted = (Site(line(np.arange(20) * 0.3), run_id=run_id) for run_id in (0, 1))
-    fixes = track([site.star(1), site.star(1), site.star(9), site.star(10), restarted.star(1)])
-    states = [fix and fix.state for fix in fixes]
-    assert states == [State.TRACKING, None, State.LOST, State.TRACKING, State.LOST]
+def test_a_few_bad_frames_cost_nothing(video):
+    fixes, _ = follow(blind(video, (40, 41, 42)))
+    assert states(fixes) == [State.TRACKING, State.LOST, State.TRACKING]
+    assert np.less(errors(fixes), (0.01, 0.3)).all()
 
 
-def test_one_wrong_edge_does_not_bend_the_path():
-    site = Site(circle(25, laps=0.25))
-    stars = list(map(site.star, range(1, 25)))
-    edge = stars[12].edges[1]
-    wrong = pose([0, 25, 0], [0.5, 0.2, 0]) @ edge.estimate.neighbor_from_center
-    stars[12].edges[1] = replace(edge, estimate=replace(edge.estimate, neighbor_from_center=wrong))
-    assert site.ate(path(track(stars))) < 0.06
+def test_wheels_bridge_a_blind_stretch_and_their_reset_is_no_motion(video):
+    wheels = [on_floor(5 * (n < 25), 2, 70) @ base for n, base in enumerate(DRIVE.bases)]
+    fixes, _ = follow(blind(video, range(30, 70)), wheels=wheels)
+    assert (fixes[50].state, fixes[50].known) == (State.LOST, True)
+    assert fixes[50].twist_covariance[0, 0] < 0.01
+    assert np.less(errors(fixes), (0.015, 0.4)).all()
 
 
-def test_its_memory_is_bounded():
-    site, tracker = Site(line(np.arange(150) * 0.3)), Tracker()
-    for number in range(1, 150):
-        tracker.add(site.star(number))
-    assert len(tracker.keyframes) == 128
+def test_wheels_make_one_cameras_odometry_metric_from_the_start(video):
+    fixes, _ = follow([replace(frame, depth=None) for frame in video[:50]], wheels=DRIVE.bases)
+    assert all(fix.metric and fix.known for fix in fixes[1:])
+    assert np.less(errors(fixes), (0.001, 0.01)).all()
 
 
-def test_beside_a_map_it_has_the_maps_scale_and_does_not_jump_at_a_loop():
+def test_planar_poses_stay_level_on_a_robot_that_rocks():
+    rocking = [
+        base @ Pose.from_vector([0, 0, 0, 0.02 * np.sin(n / 2), 0.02 * np.sin(n / 3), 0])
+        for n, base in enumerate(DRIVE.bases[:60])
+    ]
+    fixes, _ = follow(Drive(rocking).frames(ROOM), planar=True)
+    assert not np.array([[fix.pose.vector[2:5], fix.twist[2:5]] for fix in fixes]).round(9).any()
+    assert np.less(errors(fixes), (0.015, 0.3)).all()
+
+
+@pytest.mark.parametrize("depth", [True, False])
+@pytest.mark.parametrize("share", [0.45, 1.2])
+def test_a_parked_camera_stays_put_while_a_walker_or_a_lorry_passes(share, depth):
+    base, view = DRIVE.bases[0], 0.8 * CAMERA.width / CAMERA.fx
+    board = panel(share * view, 1, Pose.identity(), 5, texels=CAMERA.fx / 0.8)
+    across = np.r_[[-9] * 5, np.tile(np.arange(-1, 1.1, 0.05), 2), [9] * 3] * (1 + share) * view / 2
+    drive = Drive([base] * len(across), rate=10)
+
+    def passing(number):
+        return [
+            replace(
+                board,
+                pose=base @ BASE_FROM_CAMERA @ Pose.from_vector([across[number], 0, 0.8, 0, 0, 0]),
+            )
+        ]
+
+    fixes, asked = follow(drive.frames(ROOM, depth, passing))
+    assert np.less(errors(fixes, drive), (0.02, 0.3)).all()
+    hidden = {fix.state for fix, x in zip(fixes, across, strict=True) if abs(x) < 0.05 * view}
+    assert hidden == {State.LOST if share > 1 else State.TRACKING}
+    assert (fixes[-1].state, len(asked) <= 3) == (State.TRACKING, True)
+
+
+def test_a_pattern_on_the_lens_does_not_prove_that_the_camera_stands_still(video):
+    pattern = np.zeros((480, 640), np.uint8)
+    for x, y in np.random.default_rng(0).integers((640, 480), size=(130, 2)).tolist():
+        cv2.rectangle(pattern, (x, y), (x + 18, y + 18), 1, -1)
+        cv2.rectangle(pattern, (x + 6, y + 6), (x + 12, y + 12), 255, -1)
+    tracker = Tracker(OdometrySettings())
+    for frame in video[:60]:
+        fix = tracker.track(replace(frame, image=np.where(pattern > 0, pattern, frame.image)))
+    true = (DRIVE.bases[0] @ BASE_FROM_CAMERA).distance_to(DRIVE.bases[59] @ BASE_FROM_CAMERA)
+    right = abs(np.linalg.norm(fix.pose.translation) - true) < 0.03
+    assert right or (fix.state is not State.TRACKING and not tracker.request().sure)
+
+
+def test_a_large_image_and_a_masked_one_give_the_same_way(video):
+    camera = replace(CAMERA, width=1920, height=1440, fx=1380, fy=1380, cx=959.5, cy=719.5)
+    large = [replace(f, image=cv2.resize(f.image, (1920, 1440)), camera=camera) for f in video[:45]]
+    assert np.less(errors(follow(large)[0]), (0.01, 0.2)).all()
+    tracker, mask = Tracker(OdometrySettings()), np.ones((480, 640), np.uint8)
+    tracker.base.mount, mask[200:] = MOUNT, 0
+    bonnet = [replace(f, image=np.where(mask, f.image, video[0].image)) for f in video[:45]]
+    assert np.less(errors([tracker.track(frame, mask) for frame in bonnet]), (0.02, 0.4)).all()
+
+
+def test_a_late_frame_is_refused_and_a_jump_back_in_time_is_no_jump_in_space(video):
+    tracker = Tracker(OdometrySettings())
+    before = [tracker.track(frame) for frame in video[:50]][-1]
+    with pytest.raises(FrameError, match="not later"):
+        tracker.track(video[48])
+    after = [tracker.track(frame) for frame in video[:5]]
+    assert states(after) == [State.LOST, State.TRACKING]
+    assert after[-1].pose.distance_to(before.pose) < 0.002
+
+
+def test_an_unanswered_request_is_made_again_ever_less_often():
+    parked = Drive([DRIVE.bases[0]] * 24, rate=1)
+    assert follow(parked.frames(ROOM), drive=parked)[1] == [0, 4, 11]
+    assert follow(parked.frames(ROOM), local_map, drive=parked)[1] == [0]
+
+
+def test_without_images_it_gives_the_keyframes_poses_and_no_jump_at_a_loop():
     site = Site(circle(104, laps=1.04), metric=True)
-    slam = Slam(site, MapSettings())
-    fixes = [slam.add(site.next_star(number)) for number in range(60)][1:]
-    assert site.ate(path(fixes)) < 0.01
-
-    site = Site(site.poses)
-    slam = site.feed(Slam(site, MapSettings()), range(88))
-    drift_scale(slam.back_end.mapper.atlas, 1.5)
-    slam.back_end.mapper.bent()
-    fixes = [slam.add(site.next_star(number)) for number in range(88, 104)]
+    slam, fixes = Slam(site, SlamSettings()), []
+    for number in range(104):
+        slam.add(site.next_star(number))
+        fixes.append(slam.tracker.fix)
     assert slam.back_end.closer.loops
-    steps = np.array([b.difference(a) for (_, a), (_, b) in pairwise(path(fixes))])
-    lengths = np.linalg.norm(steps.reshape(-1, 2, 3), axis=2)
-    assert lengths[:, 0].max() < 1.8 * lengths[:, 0].min()
-    a, b = (slam.back_end.mapper.atlas.pose(fix.keyframe.key)[2] for fix in fixes[-2:])
-    assert lengths[-1, 0] == pytest.approx(np.linalg.norm(b.translation - a.translation), rel=0.05)
-    np.testing.assert_allclose(np.degrees(lengths[:, 1]), 3.6, atol=0.3)
+    assert site.ate([(fix.stamp_ns, fix.pose) for fix in fixes]) < 0.03
+    steps = [a.pose.distance_to(b.pose) for a, b in pairwise(fixes)]
+    np.testing.assert_allclose(steps, site.poses[0].distance_to(site.poses[1]), rtol=0.1)
