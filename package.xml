@@ -1,7 +1,7 @@
 <?xml version="1.0"?>
 <package format="3">
   <name>mvloma_ros</name>
-  <version>0.4.0</version>
+  <version>0.5.0</version>
   <description>A visual front end: multi-view feature matching and relative poses.</description>
   <maintainer email="maintainers@example.com">The mvloma_ros maintainers</maintainer>
   <license>Apache-2.0</license>

@@ -37,7 +37,7 @@ def measure(model: str, folder: Path) -> None:
             (Snapshot, "keyframes", snapshots.append),
         ):
             player.create_subscription(kind, f"mvloma/{topic}", heard, 10)
-        player.spin_until(player.is_connected, 900)
+        player.spin_until(lambda: player.is_connected(listeners=2), 900)
         start = time.monotonic() + 1 - frames[0].stamp_ns / 1e9
         for frame in frames:
             image, info = camera_messages(frame)

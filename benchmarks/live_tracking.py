@@ -1,4 +1,4 @@
-"""All three nodes over DDS: a rendered robot with VGA and depth at 30 Hz parks, and drives a lap."""
+"""All three nodes over DDS: a rendered robot parks and drives a lap, with VGA depth at 30 Hz."""
 
 import sys
 import time

@@ -1,4 +1,4 @@
-"""The real node at 30 Hz over DDS for a long time, with a camera that misbehaves."""
+"""The three nodes at 30 Hz over DDS for a long time, with a camera that misbehaves."""
 
 import argparse
 import signal
@@ -15,6 +15,7 @@ import numpy as np
 from benchmarks.isolation import fetch_weights, isolated
 from benchmarks.memory import mebibytes
 from benchmarks.sequences import RealSequence
+from mvloma_ros.cli.run import NODES
 from mvloma_ros.core.frame import Frame
 from mvloma_ros.io.images.decoding import stamp_ns
 
@@ -42,17 +43,29 @@ _LATENCY_GROWTH = 0.1
 class Soak:
     def __init__(self, player: Any) -> None:
         from diagnostic_msgs.msg import DiagnosticArray
+        from nav_msgs.msg import Odometry
 
         self.player, self.sent, self.minute, self.status = player, 0, 0, {}
         self.latency: dict[int, list[float]] = {}
-        self.memory: dict[int, list[float]] = {}
+        self.odometry: dict[int, list[float]] = {}
+        self.memory: dict[str, dict[int, list[float]]] = {name: {} for name in NODES}
         self._in_flight: dict[int, float] = {}
+        player.spin_until(lambda: player.is_connected(listeners=2), 900)
+        pid = player.matcher.pid
+        children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
+        self._pids = dict(zip(NODES, map(int, children), strict=True))
         player.create_subscription(DiagnosticArray, "/diagnostics", self._on_diagnostics, 10)
-        player.spin_until(player.is_connected, 900)
+        player.create_subscription(Odometry, "mvloma/odometry", self._on_odometry, 100)
 
     def _on_diagnostics(self, report: Any) -> None:
-        self.status = {value.key: value.value for value in report.status[0].values}
-        self.memory.setdefault(self.minute, []).append(mebibytes("VmRSS", self.player.matcher.pid))
+        (status,) = report.status
+        name = status.name.strip("/")
+        self.status[name] = {value.key: value.value for value in status.values}
+        self.memory[name].setdefault(self.minute, []).append(mebibytes("VmRSS", self._pids[name]))
+
+    def _on_odometry(self, odometry: Any) -> None:
+        delay = time.monotonic() - self._in_flight[stamp_ns(odometry)]
+        self.odometry.setdefault(self.minute, []).append(1e3 * delay)
 
     def play(self, frames: list[Frame], minutes: int) -> None:
         from mvloma_ros.ros.convert import camera_messages
@@ -81,31 +94,42 @@ class Soak:
         player.spin_until(lambda: False, 3)
 
     def report(self) -> bool:
-        """Whether the node passed."""
-        print("| Minute | Stars | Latency p50 ms | p99 ms | MiB |\n" + "|---" * 5 + "|")
+        """Whether the nodes passed."""
+        print(f"| Minute | Stars | Their ms | Poses | Their ms | {' | '.join(NODES)} | ")
+        print("|---" * 8 + "|")
         for minute, delays in self.latency.items():
-            (p50, p99), memory = np.quantile(delays, [0.5, 0.99]), np.median(self.memory[minute])
-            print(f"| {minute + 1} | {len(delays)} | {p50:.0f} | {p99:.0f} | {memory:.0f} |")
+            cells = [minute + 1]
+            for each in delays, self.odometry[minute]:
+                cells += len(each), "{:.0f}, p99 {:.0f}".format(*np.quantile(each, [0.5, 0.99]))
+            cells += [f"{np.median(self.memory[name][minute]):.0f} MiB" for name in NODES]
+            print(f"| {' | '.join(map(str, cells))} |")
+        matcher = self.status["star_matcher"]
         counts = {
-            name: int(count) for name, count in self.status.items() if name.startswith("dropped_")
+            name: int(count) for name, count in matcher.items() if name.startswith("dropped_")
         }
-        received, processed = int(self.status["received"]), int(self.status["processed"])
+        received, processed = int(matcher["received"]), int(matcher["processed"])
         print(f"sent {self.sent}, received {received}, processed {processed}, {counts}")
-        memory, latency = (
-            np.median(of[self.minute]) / np.median(of[1]) - 1 for of in (self.memory, self.latency)
-        )
+        print(f"tracker: {self.status['tracker']}\nloop_closure: {self.status['loop_closure']}")
+
+        def growth(of: dict[int, list[float]]) -> float:
+            return np.median(of[self.minute]) / np.median(of[1]) - 1
+
         node, start = self.player.matcher, time.monotonic()
         alive = node.poll() is None
         node.send_signal(signal.SIGINT)
         code, seconds = node.wait(), time.monotonic() - start
         checks = {
-            "the node is alive": alive,
-            f"Ctrl-C ends it in {seconds:.2f} s": code == 0 and seconds < 2,
+            "the nodes are alive": alive,
+            f"Ctrl-C ends them in {seconds:.2f} s": code == 0 and seconds < 2,
             "every frame is accounted for": received == processed + sum(counts.values()),
             "no exception": not counts["dropped_error"],
-            f"memory is {memory:+.1%} on minute 2": abs(memory) <= _GROWTH,
-            f"latency is {latency:+.1%} on minute 2": latency <= _LATENCY_GROWTH,
         }
+        for name, of in self.memory.items():
+            checks[f"{name}'s memory is {growth(of):+.1%} on minute 2"] = abs(growth(of)) <= _GROWTH
+        for name, of in ("stars", self.latency), ("poses", self.odometry):
+            checks[f"the {name}' latency is {growth(of):+.1%} on minute 2"] = (
+                growth(of) <= _LATENCY_GROWTH
+            )
         for name, passed in checks.items():
             print(f"{'pass' if passed else 'FAIL'}: {name}")
         return all(checks.values())
@@ -124,7 +148,7 @@ def main() -> int:
     from mvloma_ros.ros.player import running_node
 
     frames = [entry.load() for entry in RealSequence(arguments.data / "tum_fr1_xyz").entries]
-    with running_node([f"model:={arguments.model}"]) as player:
+    with running_node([f"model:={arguments.model}", "publish_tf:=true"], slam=True) as player:
         soak = Soak(player)
         soak.play(frames, arguments.minutes)
         return not soak.report()

@@ -229,7 +229,7 @@ def main() -> None:
     parser.add_argument("--threads", type=int, default=0, help="the matcher's")
     parser.add_argument(
         "--orbslam3",
-        help="a command that takes SEQUENCE OUTPUT [--depth], and writes odometry.txt and cost.json",
+        help="a command that takes SEQUENCE OUTPUT [--depth], and writes odometry.txt, cost.json",
     )
     parser.add_argument("--runs", type=int, default=3, help="of ORB-SLAM3, for a median")
     parser.add_argument("--only", nargs="+", default=[""], help="the sequences' names")

@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     from mvloma_ros.matching.star_matcher import StarMatcher
 
 __all__ = ["StarMatcher", "tune_process"]
-__version__ = "0.4.0"
+__version__ = "0.5.0"
 
 
 def __getattr__(name: str) -> Any:

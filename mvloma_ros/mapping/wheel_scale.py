@@ -25,7 +25,7 @@ class WheelScale:
         """For each submap that has its scale from here, the way that gave it."""
 
     def add(self, key: Key, wheels: tuple[int, Pose] | None) -> None:
-        """`wheels` names the wheel odometry's frame, and gives the newest keyframe's camera in it."""
+        """`wheels` numbers the wheel odometry's frame, and gives the keyframe's camera in it."""
         last, self._last = self._last, (key, *wheels) if wheels else None
         if not (last and wheels and last[1] == wheels[0]):
             return

@@ -1,7 +1,9 @@
 """What the loop_closure node publishes."""
 
 import math
+import time
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 from geometry_msgs.msg import PoseStamped
@@ -42,12 +44,15 @@ class MapOutputs:
         self._graph = node.create_publisher(MarkerArray, "mvloma/graph", 1)
         self._drawn: tuple[object, ...] = ()
         self._updates = 0
+        # Revisions start from the clock, so that they differ after a restart.
+        self._first_revision = time.time_ns() // 1000
 
     def frame(self, metric: bool, detached: bool) -> str:
         return map_name(self._settings.map_frame, metric, detached)
 
     def publish(self, update: Update) -> None:
         local, self._updates = update.local_map, self._updates + 1
+        local = replace(local, revision=self._first_revision + local.revision)
         newest, frame = local.keyframes[0], self.frame(local.metric, local.detached)
         header = header_message(make_message, newest.stamp_ns, self.mounts.camera)
         snapshots = [snapshot_message(make_message, snapshot) for snapshot in update.suggested]

@@ -84,8 +84,8 @@ class Transforms:
             return ["map -> odom needs metres; give a depth_topic or a wheel_odometry_topic"]
         if self._waiting and time.monotonic() - self._joined > RECENT_SECONDS:
             return [
-                f"/tf has no transform from {self._settings.odom_frame} to the robot at the images' "
-                "times; start its odometry on the camera's clock, or turn external_odom off"
+                f"/tf has no transform from {self._settings.odom_frame} to the robot at the "
+                "images' times; put its odometry on the camera's clock, or turn external_odom off"
             ]
         return []
 

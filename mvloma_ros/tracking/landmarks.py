@@ -24,7 +24,7 @@ _MOST = 100
 _POSE_SIGMA = 0.1
 """In scene depths and in radians: more than the tracker drifts while it waits for a keyframe."""
 _UNIT_NOISE, _UNIT_GAIN = 0.1, 0.3
-"""A ratio of units that has changed by less than that share is mostly noise, and is only approached."""
+"""A change of the unit by less than that share is mostly noise, so only a part of it is taken."""
 
 
 @dataclass(frozen=True)

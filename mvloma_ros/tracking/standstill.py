@@ -1,4 +1,4 @@
-"""Points that stay put may be on the lens. Only a picture that stays the same shows a standstill."""
+"""Points that stay put may be on the lens. Only an unchanged picture shows a standstill."""
 
 import cv2
 import numpy as np
