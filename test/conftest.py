@@ -3,6 +3,7 @@ import subprocess
 from dataclasses import replace
 from importlib.metadata import PackageNotFoundError
 from itertools import islice
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -84,6 +85,8 @@ def offline():
     def run(*words):
         local = {"ROS_AUTOMATIC_DISCOVERY_RANGE": "LOCALHOST", "GLOO_SOCKET_IFNAME": "lo"}
         local["ROS_PYTHON_CHECK_FIELDS"] = "1"  # Humble's messages always check their fields' types
+        paths = str(Path(__file__).parents[1]), os.environ.get("PYTHONPATH")  # for `benchmarks`
+        local["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
         return subprocess.run(
             isolated(*words),
             env=os.environ | local,

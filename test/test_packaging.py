@@ -10,6 +10,8 @@ import pytest
 import yaml
 from packaging.requirements import Requirement
 
+from mvloma_ros.core.settings import AllSettings
+
 ROOT = Path(__file__).parents[1]
 
 
@@ -73,6 +75,18 @@ def test_every_node_follows_use_sim_time(launched):
     assert launched(use_sim_time="True", rviz="true") == expected
     assert launched(use_sim_time="false")["tracker"] == {"use_sim_time": False}
     assert launched() == {name: {} for name in nodes[:3]}
+
+
+def test_the_tracker_gets_the_cameras_arguments_and_the_wheels(launched):
+    nodes = launched(depth_topic="/depth", wheel_odometry_topic="/odom", mask="robot.png")
+    assert nodes["star_matcher"] == {"depth": True, "mask": "robot.png"}
+    assert nodes["tracker"] == nodes["star_matcher"] | {"wheel_odometry": True}
+
+
+def test_the_example_robots_file_holds_settings_that_exist():
+    sections = yaml.safe_load((ROOT / "config/rgbd_robot.yaml").read_text())
+    assert AllSettings(**sections["/**"]["ros__parameters"]).external_odom
+    assert len(sections["ekf_filter_node"]["ros__parameters"]["odom0_config"]) == 15
 
 
 def test_rviz_starts_with_its_panels_shown():

@@ -58,6 +58,8 @@ class SlamRun:
         """Of the keyframes added here, without those of a loaded map."""
         found, mapper = self.map, self._mapper
         parts = [keys for keys in found.trajectories() if keys[0].run_id >= self._first_run]
+        if not parts and mapper.recent:  # the camera has not moved
+            parts = [[mapper.newest.key]]
         places = {key: place for place, key in enumerate(parts[0] if parts else ())}
         loops = [
             ends for ends in self.slam.back_end.closer.loops if ends[0].run_id >= self._first_run

@@ -41,6 +41,7 @@ class Matching:
         self._recall, self._outputs, self._health = self.front_end.recall, outputs, health
         self._settings = settings
         self._camera: Camera | None = None
+        self._unsent: Star | None = None
         self._arrived = 0.0
         """When the latest frame did."""
 
@@ -53,6 +54,7 @@ class Matching:
             self.front_end.tune(settings)
         self._arrived = arrived
         self._solve(partial(self.front_end.process, entry.load()))
+        self._send_snapshot()
         self._health.count("processed")
 
     def serve_tracker(self) -> Generator[None, None, None]:
@@ -81,6 +83,14 @@ class Matching:
         """From a Neighbors message."""
         self.front_end.suggest([snapshot_of(each) for each in message.keyframes[:MAX_VIEWS]])
 
+    def _send_snapshot(self) -> None:
+        """Also to a map that DDS finds only later, since a parked camera makes no other."""
+        star, publisher = self._unsent, self._outputs.keyframes
+        if star and publisher.get_subscription_count():
+            self._unsent = None
+            if star.center.key.run_id == self.front_end.run_id:
+                publisher.publish(snapshot_message(make_message, self.front_end.snapshot(star)))
+
     def _publish(self, star: Star, arrived: float) -> None:
         outputs, center = self._outputs, star.center
         header = header_message(make_message, center.stamp_ns, center.frame_id)
@@ -90,7 +100,7 @@ class Matching:
         if star.edges:
             outputs.edges.publish(star_message(make_message, star))
             self._health.add_star(star, time.monotonic() - arrived)
-        if outputs.keyframes.get_subscription_count():
-            outputs.keyframes.publish(snapshot_message(make_message, self.front_end.snapshot(star)))
+        self._unsent = star
+        self._send_snapshot()
         if outputs.picture.get_subscription_count():
             outputs.picture.publish(image_message(header, StarPicture.of(star).drawn()))

@@ -11,7 +11,7 @@ reaches two keyframes back."""
 _BASELINE = 0.12
 """In scene depths: some seven degrees of parallax, which gives depths to about a percent."""
 _LOST_LANDMARKS = 0.65
-"""The share that may go missing for any reason, once the camera has moved a third as far."""
+"""The share that may go missing, or behind things, once the camera has moved a third as far."""
 _YOUNG, _YOUNG_SHARE = 3, 0.4
 """One camera's first keyframes come sooner, since it has no depths before them."""
 _PATIENCE_NS = 3_000_000_000
@@ -46,13 +46,16 @@ class KeyframeRule:
     def update(self, segment: Segment, landmarks: int) -> None:
         """After each tracked frame, in which it has seen that many."""
         last = segment.last
-        inside = self._points.projected(last.view, segment.lens).inside
+        view = self._points.projected(last.view, segment.lens)
+        inside, hidden = view.inside, segment.moving.covers(view.pixels)
         lost_view = 1 - float(inside.mean()) if len(inside) else 1.0
         baseline = float(np.linalg.norm(last.pose.translation - self._position)) / last.depth
         self.progress = max(lost_view / _LOST_VIEW, baseline / _BASELINE) / self._spacing
         if self._answers < _YOUNG and not segment.metric:
             self.progress /= _YOUNG_SHARE
-        short = landmarks < (1 - _LOST_LANDMARKS) * self._landmarks and self.progress > 1 / 3
+        short = landmarks < (1 - _LOST_LANDMARKS) * self._landmarks
+        short |= bool((hidden | ~inside).sum() > _LOST_LANDMARKS * len(inside))
+        short &= self.progress > 1 / 3
         if self._patience_ns and last.stamp_ns - self.since_ns > self._patience_ns:
             self._patience_ns, short = 2 * self._patience_ns, True
         if short or self.progress >= 1:

@@ -88,6 +88,7 @@ def take_up(memory: Memory, local: LocalMap, before: float | None) -> Uptake:
             return Uptake(then.pose, unit, 0)
         shift = segment.last.pose @ found.inverse()
         new.move(shift)
+    new = new[~segment.moving.covers(new.pixels) | (new.seen_ns != segment.last.stamp_ns)]
     if len(new) < MIN_POINTS:
         return Uptake(then.pose, unit, 0)
     _rehost(segment, lens, forget=not measured)

@@ -28,18 +28,21 @@ class MotionMask:
         self._votes = np.zeros((grid.rows, grid.columns, 2), np.float32)
         self.cells: Mask = np.zeros(len(grid), bool)
         """Those that hold something that moves, or have only such neighbours."""
+        self._proven = self.cells
         self.mixed = False
         """Whether moving and still points lie among each other. Nothing solid does that, but a
         pattern on the lens does, and it may be the still points that mislead."""
 
-    def update(self, movers: Array, flow: Array, others: Array, seconds: float) -> None:
-        """Given the pixels of the points that move, their last steps, and the still ones."""
+    def update(self, movers: Array, flow: Array, others: Array, proven: Mask, seconds: float) -> None:
+        """Given the pixels of the points that move, their last steps, and the still ones, of
+        which some have been still for long."""
         places, steps = movers @ (1, 1j), flow @ (1, 1j)
         near = np.abs(places - places[:, None]) < _COMPANY * max(self._grid.cell)
         alike = np.abs(steps - steps[:, None]) < 1 + _SAME_FLOW * np.abs(steps)
         together = (near & alike).sum(1) >= _MIN_COMPANY
         moving, still = self._grid.cells(movers[together]), self._grid.cells(others)
         counts = [np.bincount(cells, minlength=len(self.cells)) for cells in (moving, still)]
+        self._proven = (np.bincount(still[proven], minlength=len(self.cells)) > 0) & (counts[0] == 0)
         fresh = np.stack(counts, axis=1).reshape(self._votes.shape).astype(np.float32)
         self._votes = np.maximum(
             fresh, self._votes * np.exp(-min(seconds / _MEMORY_SECONDS, 1), dtype="f4")
@@ -56,8 +59,14 @@ class MotionMask:
         return not self.mixed and bool(self.cells.mean() > _CROWDED)
 
     def image(self) -> Grey | None:
-        """With a margin of one cell, since a thing ends beyond its outermost point."""
+        """With a margin of one cell, since a thing ends beyond its outermost point, but without
+        the cells in which a point has long stood still."""
         if self.mixed or not self.cells.any():
             return None
-        cells = self.cells.reshape(self._votes.shape[:2]).astype(np.uint8)
-        return np.asarray(cv2.dilate(cells, np.ones((3, 3))), np.uint8)
+        shape = self._votes.shape[:2]
+        wider = cv2.dilate(self.cells.reshape(shape).astype(np.uint8), np.ones((3, 3)))
+        return np.asarray(wider & ~self._proven.reshape(shape), np.uint8)
+
+    def covers(self, pixels: Array) -> Mask:
+        cells = self._grid.cells(pixels)
+        return (self.cells & ~self._proven)[cells] & (not self.mixed)

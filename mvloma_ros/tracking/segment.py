@@ -1,5 +1,6 @@
 """Visual odometry over one unbroken stretch of frames. Its poses never jump."""
 
+from copy import deepcopy
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -88,13 +89,13 @@ class _Found:
 class Segment:
     """It has a unit of its own unless it is `metric`."""
 
-    def __init__(self, frame: Frame, first: Sighting, lens: Camera, readout: Readout) -> None:
+    def __init__(self, frame: Frame, first: Sighting, lens: Camera, readout: Readout, moving: MotionMask | None) -> None:
         self.last, self._readout, image = first, readout, first.image
         self.lens, self.metric = image.lens(lens), frame.depth is not None
         self.points = Points.hosted(image.levels[0], np.empty((0, 2)), self.lens, first.view, 0)
         self.start_ns, self.has_scale = first.stamp_ns, self.metric
         """One camera gets its scale with the map's first landmarks."""
-        self.moving = MotionMask(image.grid)
+        self.moving = deepcopy(moving) or MotionMask(image.grid)
         self._filled, self._refilled_ns, self._turn = 0, 0, 0
         self._refill(frame)
         self._measure_depth()
@@ -246,7 +247,9 @@ class Segment:
             points.sigmas[at[own]] = np.minimum(points.sigmas[at[own]], 2 * sigmas)
 
         used, pixels = agrees & (changed >= Trust.NEW), points.pixels[at]
-        self.moving.update(pixels[moves], points.flow[at[moves]], pixels[agrees & ~moves], seconds)
+        still = agrees & ~moves
+        trusted = changed[still] >= Trust.CONFIRMED
+        self.moving.update(pixels[moves], points.flow[at[moves]], pixels[still], trusted, seconds)
         landmarks = int((changed[used] == Trust.LANDMARK).sum())
         with_depth = int(points.known[at[used]].sum())
         return Support(fit.covariance[:6, :6], int(used.sum()), with_depth, landmarks)

@@ -189,7 +189,10 @@ class Tracker:
             return False
         depth = camera.depth * (1 if frame.depth is None else camera.unit)
         first = Sighting(now, image, Exposure(camera.pose), depth)
-        segment = Segment(frame, first, self._lens or frame.camera, self._readout)
+        # What moved a moment ago still does, unless it has hidden the world for too long.
+        recent = lost and now - lost.last.stamp_ns < _SHORT_LOSS_NS
+        moving = lost.moving if lost and recent else None
+        segment = Segment(frame, first, self._lens or frame.camera, self._readout, moving)
         if len(segment.points) < MIN_POINTS:
             return False
         if lost and (camera.tie or not self._earlier):

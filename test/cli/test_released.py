@@ -10,6 +10,7 @@ import pytest
 from rosbags.rosbag2 import Writer
 from support import released, sequence
 
+from mvloma_ros.core.settings import MapSettings, OdometrySettings
 from mvloma_ros.io.maps.map_file import read_map
 from mvloma_ros.io.messages.edge_bag import read_edge_bag, typestore
 from mvloma_ros.io.messages.edges import STAR_EDGES, star_of
@@ -17,7 +18,9 @@ from mvloma_ros.io.recordings.bag import Bag
 from mvloma_ros.io.recordings.bag_storage import Storage
 from mvloma_ros.io.recordings.pose_table import read_pose_table
 from mvloma_ros.io.recordings.trajectory import read_trajectory
-from mvloma_ros.tracking.tracker import State, Tracker
+from mvloma_ros.system import BackEnd
+from mvloma_ros.tracking.fix import State
+from mvloma_ros.tracking.tracker import Tracker
 
 
 @pytest.fixture(scope="module")
@@ -45,7 +48,7 @@ def test_its_map_relocalises_a_new_run_and_is_saved_with_it(mvloma, stored, tmp_
     flags = "--load-map", stored / "site.map", "--save-map", saved, "--depth"
     assert "in the loaded map" in mvloma("replay", source, "--output", tmp_path, *flags)
     assert json.loads((tmp_path / "summary.json").read_text())["trajectory"]["relocalised"]
-    new, old = read_trajectory(tmp_path / "trajectory.txt"), read_map(stored / "site.map")
+    new, old = read_trajectory(tmp_path / "frames.txt"), read_map(stored / "site.map")
     gaps = [
         np.linalg.norm(ours.translation - keyframe.world_from_camera.translation)
         for keyframe in old.keyframes.values()
@@ -68,7 +71,10 @@ def test_its_edges_are_scored_and_migrate_for_the_tracker(mvloma, stored, tmp_pa
     scores = {mvloma("evaluate", edges, xyz) for edges in (bag, stored / "edges.jsonl")}
     mvloma("migrate", bag, "--output", tmp_path / "new", "--camera", xyz / "camera.yaml")
     assert scores == {mvloma("evaluate", tmp_path / "new", xyz)}
-    new, tracker = Bag(tmp_path / "new"), Tracker()
+    new, tracker, fixes = Bag(tmp_path / "new"), Tracker(OdometrySettings()), []
     assert read_edge_bag(new) == read_edge_bag(Bag(bag, typestore()))
-    fixes = [tracker.add(star_of(message)) for _, message in new.messages("/mvloma/edges")]
-    assert {fix.state for fix in fixes} == {State.TRACKING}
+    back_end = BackEnd(MapSettings(), None, lambda update: tracker.take_up(update.local_map))
+    for _, message in new.messages("/mvloma/edges"):
+        back_end.add(star := star_of(message), None)
+        fixes.append((tracker.fix.state, tracker.fix.stamp_ns == star.center.stamp_ns))
+    assert set(fixes) == {(State.TRACKING, True)}

@@ -126,10 +126,10 @@ def test_a_damaged_frame_is_counted_and_its_name_stays_text(mvloma, folder, tmp_
 def test_an_interrupted_replay_is_marked_partial(folder, replayed, tmp_path, monkeypatch):
     process = FrontEnd.process
 
-    def interrupt_late(self, frame):
+    def interrupt_late(self, *given):
         if self.counts["frames"] == 6:
             raise KeyboardInterrupt
-        return process(self, frame)
+        return process(self, *given)
 
     monkeypatch.setattr(FrontEnd, "process", interrupt_late)
     assert main(["replay", str(folder), "--output", str(tmp_path)]) == 130

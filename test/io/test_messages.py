@@ -13,12 +13,14 @@ from support import pose, ros_module
 from mvloma_ros.core.camera import Camera
 from mvloma_ros.core.errors import InputError
 from mvloma_ros.core.estimate import Estimate, Scale, Status
+from mvloma_ros.core.keyframe_request import KeyframeRequest
 from mvloma_ros.core.local_map import LocalMap, Placed
 from mvloma_ros.core.matches import Matches
 from mvloma_ros.core.pose import Pose
 from mvloma_ros.core.star import Edge, Key, Keyframe, Snapshot, StageTimes, Star
 from mvloma_ros.io.messages.edge_bag import typestore
 from mvloma_ros.io.messages.edges import star_message, star_of
+from mvloma_ros.io.messages.keyframe_requests import request_message, request_of
 from mvloma_ros.io.messages.local_maps import local_map_message, local_map_of
 from mvloma_ros.io.messages.snapshots import snapshot_message, snapshot_of
 
@@ -116,7 +118,15 @@ def test_a_local_map_comes_back_as_it_was_sent(sent, seed, number, stamp_ns, cou
     placed = Placed(Key(number, 3), stamp_ns, CAMERA, moved, depths(rng, count), 2.5)
     points = rng.integers(0, 2**40, count), rng.integers(-9, 9, (count, 3)) / 4, pixels(rng, count)
     local = LocalMap(7, True, dataclasses.replace(CAMERA, fx=49.0), [placed] * 2, *points)
-    assert_same(local_map_of(sent(partial(local_map_message, frame_id="map"), local)), local)
+    for frame, detached in ("map", False), ("site_detached_unscaled", True):
+        heard = sent(partial(local_map_message, frame_id=frame, camera_frame="camera"), local)
+        assert_same(local_map_of(heard), dataclasses.replace(local, detached=detached))
+
+
+@given(STAMPS, st.booleans(), st.sampled_from([None, np.eye(3, 5, dtype=np.uint8)]))
+def test_a_keyframe_request_comes_back_as_it_was_sent(sent, stamp_ns, sure, moving):
+    request = KeyframeRequest(stamp_ns, stamp_ns // 2, sure=sure, moving=moving)
+    assert_same(request_of(sent(partial(request_message, frame_id="camera"), request)), request)
 
 
 def random_snapshot(seed=0, run_id=0, number=0, stamp_ns=0, count=3, metric=False):

@@ -156,11 +156,14 @@ def test_depth_that_starts_late_makes_the_whole_map_metric():
     poses = line(np.arange(20) * 0.3)
     without, with_depth = Site(poses), Site(poses, metric=True)
     slam = Slam(with_depth, SlamSettings())
-    fixes = [slam.add((without if n < 10 else with_depth).star(n)) for n in range(20)]
+    fixes = []
+    for number in range(20):
+        slam.add((without if number < 10 else with_depth).star(number))
+        fixes.append(slam.tracker.fix)
     found = slam.map()
     assert (found.metric, fixes[9].metric, fixes[10].metric) == ({0}, False, True)
     assert with_depth.map_ate(found) < 0.01
-    odometry = [(f.keyframe.stamp_ns, f.keyframe.world_from_camera) for f in fixes[10:]]
+    odometry = [(f.stamp_ns, f.pose) for f in fixes[10:]]
     assert with_depth.ate(odometry) < 0.02
 
 

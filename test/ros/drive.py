@@ -50,6 +50,7 @@ def placed(stamped):
 def connect(player):
     rig = Rig(player)
     rig.status(lambda status: status["message"] != "not active")
+    rig.until(lambda: rig.images.get_subscription_count() == 2)
     return rig, {name: rig.hear(f"mvloma/{name}", kind) for name, kind in TOPICS.items()}
 
 
@@ -57,6 +58,8 @@ def show(frames, numbers):
     for number in numbers:
         (rig.star if shown else rig.start)(frames[number])
         shown[rig.stamp_ns] = number
+        rig.until(lambda: heard["local_map"] and stamp_ns(heard["local_map"][-1]) == rig.stamp_ns)
+        rig.pause(0.05)
 
 
 def corrected():
@@ -96,7 +99,7 @@ with running_node([*FAST, "window:=3", "depth:=true", "publish_tf:=true"], slam=
             "covariance": m.pose.covariance.tolist(),
             "velocity": [getattr(m.twist.twist.linear, axis) for axis in "xyz"],
         }
-        for m in heard["odometry"]
+        for m in {stamp_ns(m): m for m in heard["odometry"]}.values()
     ]
     found["landmarks"] = np.reshape(heard["local_map"][-1].positions, (-1, 3)).tolist()
     found["path"] = [placed(pose) for pose in heard["path"][-1].poses]
@@ -107,7 +110,7 @@ with running_node([*FAST, "window:=3", "depth:=true", "publish_tf:=true"], slam=
         rig.pause(0.1)
     show(frames, range(1, 5))
     found["after"] = corrected()
-    found["states"] = [(shown[stamp_ns(m)], m.state) for m in heard["tracking"]]
+    found["states"] = [m.state for m in heard["tracking"] if stamp_ns(m) not in shown]
     found["loops"] = [edge_record(m.edge).model_dump(mode="json") for m in heard["loops"]]
     found["shown"] = {str(stamp): number for stamp, number in shown.items()}
     rig.pause(1.2)
@@ -118,11 +121,13 @@ with running_node([*FAST, "window:=3", "depth:=true", "publish_tf:=true"], slam=
         pose_of_transform(latest["map", "odom"]) @ pose_of_transform(latest["odom", "base_link"])
     )
     looped = next(at for at, m in arrivals if isinstance(m, Loop))
-    parents = [
-        (at, m.transforms[0].header.frame_id) for at, m in arrivals if isinstance(m, TFMessage)
+    corrections = [
+        (at, pose_of_transform(m.transforms[0].transform))
+        for at, m in arrivals
+        if isinstance(m, TFMessage) and m.transforms[0].child_frame_id == "odom"
     ]
-    detached = [at for at, parent in parents if parent == "map_detached"]
-    found["tf_delay"] = max(detached, default=looped) - looped
+    final = pose_of_transform(latest["map", "odom"])
+    found["tf_delay"] = max(at for at, pose in corrections if pose.distance_to(final) > 1) - looped
     found["diagnostics"] = rig.status(node="loop_closure")
     found["markers"] = {marker.ns: len(marker.points) for marker in heard["graph"][-1].markers}
     found["saved"] = rig.call("mvloma/save_map", MAP_FILE, path=str(saved)).message

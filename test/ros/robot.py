@@ -63,7 +63,7 @@ class Robot(Rig):
             self.send(replace(frame, image=frame.image * (not blind)), step_ns=STEP_NS)
             self.until(lambda: self.odometry and stamp_ns(self.odometry[-1]) >= self.stamp_ns)
             if mapped and len(self.requests) > 3:  # a keyframe may come three frames late
-                self.player.spin_until(lambda: self.has_answered(self.requests[-3]), 20)
+                self.player.spin_until(lambda: self.has_answered(self.requests[-3]), 4)
         self.marks[name] = first, len(self.truth)
 
     def has_answered(self, request):

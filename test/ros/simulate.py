@@ -45,18 +45,20 @@ with running_node(parameters, slam=True) as player:
     rig = Rig(player)
     odometry = rig.hear("mvloma/odometry", "nav_msgs/msg/Odometry")
     transforms = rig.hear("/tf", "tf2_msgs/msg/TFMessage")
-    rig.until(lambda: clock.get_subscription_count() == 3 and rig.images.get_subscription_count())
+    rig.until(
+        lambda: clock.get_subscription_count() == 3 and rig.images.get_subscription_count() == 2
+    )
 
     rig.images.publish(camera_messages(replace(frames[0], stamp_ns=0))[0])
     found["start"] = rig.status(lambda status: status["dropped_starting"] == "1")
     for number in range(4):
         send(number)
         rig.status(lambda status, number=number: int(status["keyframes"]) > number)
-    rig.until(lambda: len(odometry) == 3)
+    rig.until(lambda: stamp_ns(odometry[-1]) == 503 * 10**8 and odometry[-1].pose.covariance[0] < 1)
     rig.until(lambda: any(t.header.frame_id == "map" for m in transforms for t in m.transforms))
     pose = pose_of_message(odometry[-1].pose.pose)
     found["pose"] = [*pose.translation, *pose.quat_xyzw]
-    found["stamps"] = [stamp_ns(message) for message in odometry]
+    found["stamps"] = sorted({stamp_ns(message) for message in odometry})
     found["tf"] = {t.header.frame_id: stamp_ns(t) for m in transforms for t in m.transforms}
     send(4, metres=1e-3)
     found["unit"] = rig.status(lambda status: status["dropped_depth_unit"] == "1")

@@ -22,12 +22,12 @@ def test_images_before_the_first_camera_info_are_no_fault(seen):
 
 
 def test_zero_stamps_become_times_of_arrival_and_that_is_logged_once(seen):
-    assert seen["stamps"] == [50_100_000_000, 50_200_000_000, 50_300_000_000]
+    assert seen["stamps"] == [n * 10**8 for n in range(500, 504)]
     assert seen["log"].count("the time of their arrival stands in") == 1
 
 
 def test_both_transforms_are_on_the_simulators_clock(seen):
-    assert seen["tf"] == pytest.approx({"odom": 50.3e9, "map": 50.3e9}, abs=0.2e9)
+    assert seen["tf"] == pytest.approx({"odom": 50.3e9, "map": 50.5e9}, abs=0.01e9)
 
 
 def test_a_body_frame_is_recognised_and_the_base_moves_as_it_should(seen, poses):
