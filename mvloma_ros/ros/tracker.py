@@ -27,7 +27,7 @@ from mvloma_ros.ros.health import Health
 from mvloma_ros.ros.odometry_outputs import OdometryOutputs
 from mvloma_ros.ros.parameters import Parameters
 from mvloma_ros.ros.process import STEADY
-from mvloma_ros.ros.transforms import Transforms
+from mvloma_ros.ros.transforms import MapToExternalOdom, Transforms
 from mvloma_ros.ros.wheels import Wheels
 from mvloma_ros.tracking.fix import Fix, State
 from mvloma_ros.tracking.tracker import Tracker
@@ -53,7 +53,11 @@ class TrackerNode(Node):
         self._outputs, self._diagnostics = OdometryOutputs(self, settings), Diagnostics(self)
         self._requests = self.create_publisher(KeyframeRequest, "mvloma/keyframe_request", 1)
         self._maps = self.create_subscription(LocalMap, "mvloma/local_map", self._on_local_map, 10)
-        self._transforms = Transforms(self, settings, self._mounts) if settings.publish_tf else None
+        self._transforms: Transforms | None = None
+        if settings.publish_tf and settings.external_odom:
+            self._transforms = MapToExternalOdom(self, settings, self._mounts)
+        elif settings.publish_tf:
+            self._transforms = Transforms(self, settings)
         self._wheels = Wheels(self, self._mounts, self._tracker.base.wheels, settings)
         self._camera = CameraInput(self, settings, self._health, self._on_entry)
         self._camera.open()
@@ -95,14 +99,16 @@ class TrackerNode(Node):
             self._publish(late)
         if fix := tracker.fix:
             if self._transforms:
-                self._transforms.correct(fix, message.header.frame_id)
+                self._transforms.correct(fix, tracker.base.mount.base, message.header.frame_id)
             self._outputs.draw(fix, local)
 
     def _publish(self, fix: Fix) -> None:
         base = self._tracker.base.mount.base
         self._outputs.publish(fix, base, self._frame_id)
         if self._transforms:
-            self._transforms.publish(fix, base)
+            self._transforms.publish(
+                fix, base, self._had_mapper or bool(self.count_publishers(self._maps.topic_name))
+            )
 
     def _tick(self) -> None:
         fix, arrivals = self._tracker.fix, self._arrivals
@@ -114,8 +120,6 @@ class TrackerNode(Node):
                 elif not self._silent:
                     self._outputs.publish_state(fix, State.LOST, self._frame_id)
                 self._silent = True
-        if self._transforms and self._maps.get_publisher_count():
-            self._transforms.repeat()
 
     def _report(self) -> None:
         self._health.tick()

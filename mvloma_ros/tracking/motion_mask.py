@@ -33,7 +33,9 @@ class MotionMask:
         """Whether moving and still points lie among each other. Nothing solid does that, but a
         pattern on the lens does, and it may be the still points that mislead."""
 
-    def update(self, movers: Array, flow: Array, others: Array, proven: Mask, seconds: float) -> None:
+    def update(
+        self, movers: Array, flow: Array, others: Array, proven: Mask, seconds: float
+    ) -> None:
         """Given the pixels of the points that move, their last steps, and the still ones, of
         which some have been still for long."""
         places, steps = movers @ (1, 1j), flow @ (1, 1j)
@@ -42,7 +44,9 @@ class MotionMask:
         together = (near & alike).sum(1) >= _MIN_COMPANY
         moving, still = self._grid.cells(movers[together]), self._grid.cells(others)
         counts = [np.bincount(cells, minlength=len(self.cells)) for cells in (moving, still)]
-        self._proven = (np.bincount(still[proven], minlength=len(self.cells)) > 0) & (counts[0] == 0)
+        self._proven = (np.bincount(still[proven], minlength=len(self.cells)) > 0) & (
+            counts[0] == 0
+        )
         fresh = np.stack(counts, axis=1).reshape(self._votes.shape).astype(np.float32)
         self._votes = np.maximum(
             fresh, self._votes * np.exp(-min(seconds / _MEMORY_SECONDS, 1), dtype="f4")

@@ -89,7 +89,14 @@ class _Found:
 class Segment:
     """It has a unit of its own unless it is `metric`."""
 
-    def __init__(self, frame: Frame, first: Sighting, lens: Camera, readout: Readout, moving: MotionMask | None) -> None:
+    def __init__(
+        self,
+        frame: Frame,
+        first: Sighting,
+        lens: Camera,
+        readout: Readout,
+        moving: MotionMask | None,
+    ) -> None:
         self.last, self._readout, image = first, readout, first.image
         self.lens, self.metric = image.lens(lens), frame.depth is not None
         self.points = Points.hosted(image.levels[0], np.empty((0, 2)), self.lens, first.view, 0)

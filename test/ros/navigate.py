@@ -12,6 +12,7 @@ from rig import save
 from robot import Robot, node
 
 from benchmarks.room import eased, lap
+from mvloma_ros.io.images.decoding import stamp_ns
 from mvloma_ros.ros.player import running_node
 
 parameters = ["model:=mvloma-xs", "window:=5", "depth:=true", "publish_tf:=true"]
@@ -19,10 +20,17 @@ saved, found = Path(sys.argv[1]).with_name("site.map"), {}
 
 
 def park_until_found(name, share):
-    robot.drive(name, lap([share] * 3), mapped=False)
-    robot.until(
-        lambda: robot.has_answered(robot.requests[-1]) and robot.maps[-1].header.frame_id == "map"
-    )
+    """The camera goes on sending, as the tracker asks again if DDS has lost a keyframe."""
+    start = robot.stamp_ns
+
+    def is_found():
+        return stamp_ns(robot.maps[-1]) >= start and robot.maps[-1].header.frame_id == "map"
+
+    robot.drive(name, lap([share]), mapped=False)
+    for _ in range(30):
+        if robot.player.spin_until(is_found, 1):
+            break
+        robot.drive("waiting", lap([share] * 10), mapped=False)
     robot.drive(f"{name}, found", lap([share] * 6))
 
 
@@ -44,7 +52,6 @@ with running_node(parameters) as player, node("tracker", parameters):
     with node("loop_closure", [*parameters, f"load_map:={saved}", "localize:=true"]):
         found["loaded"] = robot.status(lambda s: s["message"] == "localizing", "loop_closure")
         robot.status(node="tracker")
-        robot.pause(1.1)
         park_until_found("restarted", 1.2)
         park_until_found("carried", 0.7)
         robot.drive("localised", lap(0.7 + 0.1 * eased(20)))

@@ -27,7 +27,7 @@ def test_zero_stamps_become_times_of_arrival_and_that_is_logged_once(seen):
 
 
 def test_both_transforms_are_on_the_simulators_clock(seen):
-    assert seen["tf"] == pytest.approx({"odom": 50.3e9, "map": 50.5e9}, abs=0.01e9)
+    assert seen["tf"] == pytest.approx({"odom": 50.3e9, "map": 50.3e9}, abs=0.01e9)
 
 
 def test_a_body_frame_is_recognised_and_the_base_moves_as_it_should(seen, poses):
