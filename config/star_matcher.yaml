@@ -74,7 +74,8 @@
     # How far apart the tracker asks for keyframes. 0.5 takes twice as many, which costs twice the
     # CPU time and makes the map a little more accurate. (>= 0.1, <= 2)
     keyframe_spacing: 1.0
-    # The robot drives on a level floor: its height, roll and pitch are held at zero.
+    # The robot drives on a level floor: its height, roll and pitch are held at zero. Without a base
+    # in /tf_static, the camera is taken to be level.
     planar: false
     # Publish map -> odom and odom -> base.
     publish_tf: false

@@ -130,7 +130,8 @@ class OdometrySettings(Schema):
     """How far apart the tracker asks for keyframes. 0.5 takes twice as many, which costs twice the
     CPU time and makes the map a little more accurate."""
     planar: bool = False
-    """The robot drives on a level floor: its height, roll and pitch are held at zero."""
+    """The robot drives on a level floor: its height, roll and pitch are held at zero. Without a
+    base in /tf_static, the camera is taken to be level."""
 
 
 class SlamSettings(OdometrySettings, MapSettings):

@@ -22,8 +22,9 @@ from mvloma_ros.mapping.snapshots import SnapshotBudget
 
 _WINDOW = 6
 """How many of the newest keyframes each star moves. Each is adjusted that many times."""
-_STEPS, _SLACK = 2, 4.0
-"""Of a window's adjustment: a star's own poses leave errors of a few sigmas in the map."""
+_STEPS, _SLACK = 5, 4.0
+"""Of a window's adjustment. A star's own poses leave errors of a few sigmas in the map, and with
+fewer steps a fast turn leaves the scale of the newest keyframes unsettled."""
 _GRACE = 24
 """Keyframes that a redundant one outlives, since its observations tie the two visits together."""
 _PATIENCE = 96

@@ -9,7 +9,7 @@ from mvloma_ros.core.mount import Mount
 from mvloma_ros.core.pose import Array, Pose
 from mvloma_ros.core.pose_history import PoseHistory
 from mvloma_ros.tracking.fix import Fix, State, Tie
-from mvloma_ros.tracking.odometry import Odometry, Step, level
+from mvloma_ros.tracking.odometry import Odometry, Step
 
 _WHEEL_SHARE, _WHEEL_NOISE = 0.05, 1e-3
 """Wheels slip by that share of a step. The second, in metres and radians, is their resolution."""
@@ -59,6 +59,8 @@ class Base:
         self._odometry = Odometry(Pose.identity(), planar)
         self._frames: tuple[str, bool] | None = None
         """The odometry's base, and whether it is metric."""
+        self._has_metres = False
+        """Once a sensor has given them, the odometry never falls back to an arbitrary unit."""
         self._wheel: tuple[int, Pose] | None = None
         self._revision: int | None = None
         self._known: _Known | None = None
@@ -77,7 +79,8 @@ class Base:
         self, stamp_ns: int, state: State, camera: CameraState, seen: Step, wheels: Pose | None
     ) -> Fix:
         """`seen` is the camera's step in the tracker's frame, and `wheels` the base's."""
-        metric = camera.metric or self.wheels.newest_ns is not None
+        self._has_metres |= camera.sensed or self.wheels.newest_ns is not None
+        metric = camera.metric or self._has_metres
         mount, depth = self.mount.at_scale(metric), camera.depth * camera.unit
         if self._frames is None or self._frames[0] != mount.base:
             self._odometry = Odometry(mount.origin @ mount.camera_from_base, self._planar)
@@ -89,7 +92,7 @@ class Base:
         if wheels and (step.covariance is None or was_lost or not camera.metric):
             lengths = np.linalg.norm(wheels.vector.reshape(2, 3), axis=1)
             step = Step(wheels, np.diag(np.repeat(_WHEEL_NOISE + _WHEEL_SHARE * lengths, 3) ** 2))
-        elif metric and not camera.metric:  # the wheels gave the only scale, and have stopped
+        elif metric and not camera.metric:  # the sensor that gave the scale has stopped
             step = Step(step.motion.scaled(0), None)
         odometry.advance(stamp_ns, step, depth)
         map_pose = None if seen.covariance is None else self._map_pose(camera, metric)
@@ -167,4 +170,4 @@ class Base:
         if camera.tie is None or camera.tie.metric != metric:
             return None
         pose = camera.tie.in_map(camera.pose) @ self.mount.at_scale(metric).camera_from_base
-        return level(pose) if self._planar else pose
+        return self._odometry.allowed(pose)

@@ -1,15 +1,18 @@
 """When the tracker asks the matcher for a keyframe."""
 
+from dataclasses import replace
+
 import numpy as np
 
+from mvloma_ros.core.pose import angles_between
 from mvloma_ros.geometry.resection import Rays
 from mvloma_ros.tracking.segment import Segment
 
-_LOST_VIEW = 0.3
+_LOST_VIEW = 0.4
 """The share of the last keyframe's points that may leave the image. The next star then still
 reaches two keyframes back."""
-_BASELINE = 0.12
-"""In scene depths: some seven degrees of parallax, which gives depths to about a percent."""
+_PARALLAX = 7.5
+"""Degrees, at the median point. It gives depths to about a percent."""
 _LOST_LANDMARKS = 0.65
 """The share that may go missing, or behind things, once the camera has moved a third as far."""
 _YOUNG, _YOUNG_SHARE = 3, 0.4
@@ -49,8 +52,11 @@ class KeyframeRule:
         view = self._points.projected(last.view, segment.lens)
         inside, hidden = view.inside, segment.moving.covers(view.pixels)
         lost_view = 1 - float(inside.mean()) if len(inside) else 1.0
-        baseline = float(np.linalg.norm(last.pose.translation - self._position)) / last.depth
-        self.progress = max(lost_view / _LOST_VIEW, baseline / _BASELINE) / self._spacing
+        here = last.pose
+        there = replace(here, translation=self._position)
+        angles = angles_between(self._points.in_camera(here), self._points.in_camera(there))
+        parallax = float(np.sort(angles)[len(angles) // 2]) if len(angles) else 0.0
+        self.progress = max(lost_view / _LOST_VIEW, parallax / _PARALLAX) / self._spacing
         if self._answers < _YOUNG and not segment.metric:
             self.progress /= _YOUNG_SHARE
         short = landmarks < (1 - _LOST_LANDMARKS) * self._landmarks

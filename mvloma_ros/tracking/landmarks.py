@@ -17,7 +17,7 @@ from mvloma_ros.tracking import patches
 from mvloma_ros.tracking.points import Points, Trust
 from mvloma_ros.tracking.segment import FOLLOWED, MIN_POINTS, OUTLIER, Segment, Sighting
 
-_DEPTH_SHARE = 0.02
+_DEPTH_SHARE = 0.04
 """A landmark's typical error, as a share of its inverse depth."""
 _MOST = 100
 """Landmarks that are followed. The tracker's own corners fill the cells that they leave."""

@@ -9,7 +9,7 @@ from mvloma_ros.core.estimate import UNKNOWN_VARIANCE
 from mvloma_ros.core.pose import Array, Pose, cross_matrices
 
 UNKNOWN = np.diag([UNKNOWN_VARIANCE] * 3 + [np.pi**2] * 3)
-_PULL, _PULL_SECONDS = 0.2, 0.3
+_PULL, _PULL_SECONDS = 1 / 3, 0.2
 """Drift that the map has found is taken out over that time, but by no more than that share of the
 base's own motion. So a robot at rest stays put."""
 _JUMP = 0.1
@@ -50,7 +50,7 @@ class Step:
         return Step(self.motion.scaled(factor), covariance, self.is_gap)
 
 
-def level(pose: Pose) -> Pose:
+def _level(pose: Pose) -> Pose:
     """On the plane z = 0, with neither roll nor pitch."""
     (xx, xy), (yx, yy) = pose.rotation[:2, :2]
     return Pose.from_vector([*pose.translation[:2], 0, 0, 0, np.arctan2(yx - xy, xx + yy)])
@@ -58,7 +58,7 @@ def level(pose: Pose) -> Pose:
 
 class Odometry:
     def __init__(self, start: Pose, planar: bool) -> None:
-        self.pose, self._planar = start, planar
+        self.pose, self._start, self._planar = start, start, planar
         self.covariance = self.twist_covariance = UNKNOWN
         """[6, 6] each: the pose's on the frame's axes, and the twist's on the base's."""
         self.twist = np.zeros(6)
@@ -72,7 +72,7 @@ class Odometry:
     def advance(self, stamp_ns: int, step: Step, depth: float) -> None:
         """`depth` is the scene's, by which shifts compare with rotations."""
         before_ns, before, self._stamp_ns = self._stamp_ns, self.pose, stamp_ns
-        self.pose = self._allowed(before @ step.motion)
+        self.pose = self.allowed(before @ step.motion)
         self._seconds = seconds = max(stamp_ns - (before_ns or stamp_ns), 0) / 1e9
         self._moved = 0.0
         if step.covariance is None:
@@ -103,7 +103,7 @@ class Odometry:
     def pull(self, map_from_base: Pose, depth: float, may_have_jumped: bool) -> None:
         """Towards where the map puts the base, after `advance`."""
         if self._odom_from_map is not None:
-            target = self._allowed(self._odom_from_map @ map_from_base)
+            target = self.allowed(self._odom_from_map @ map_from_base)
             gap = float(_lengths((self.pose.inverse() @ target).vector) @ (1 / depth, 1))
             if not (may_have_jumped and gap > _JUMP):
                 share = min(1, self._seconds / _PULL_SECONDS, _PULL * self._moved / (gap + 1e-12))
@@ -111,8 +111,11 @@ class Odometry:
                 return
         self._odom_from_map = self.pose @ map_from_base.inverse()
 
-    def _allowed(self, pose: Pose) -> Pose:
-        return level(pose) if self._planar else pose.normalised()
+    def allowed(self, pose: Pose) -> Pose:
+        """A planar base stays as level as it began, even if it is a camera's optical frame."""
+        if not self._planar:
+            return pose.normalised()
+        return _level(pose @ self._start.inverse()) @ self._start
 
     def _smooth_at_rest(self, stamp_ns: int) -> None:
         poses = self._at_rest

@@ -61,6 +61,8 @@ class Tracker:
         """The calibration as it is given, and as the map has refined it."""
         self._velocity, self._seen_ns = np.zeros(6), 0
         """On the camera's axes, at the last frame that showed something."""
+        self._depth_ns: int | None = None
+        """Of the last frame that had depth."""
 
     @property
     def fix(self) -> Fix | None:
@@ -148,7 +150,8 @@ class Tracker:
         return fix
 
     def _check(self, frame: Frame) -> None:
-        """After a jump back in time or a change of camera, only the odometry's pose is kept."""
+        """After a jump back in time or a change of camera, only the odometry's pose is kept.
+        A segment without depth ends when depth comes."""
         back = self.fix.stamp_ns - frame.stamp_ns if self.fix else -1
         if 0 <= back < TIME_JUMP_NS:
             raise FrameError(Drop.OUT_OF_ORDER, "its stamp is not later than the last image's")
@@ -158,6 +161,10 @@ class Tracker:
             self.segment = self._earlier = self._keyframe = None
             self._given, self._velocity, self._seen_ns = frame.camera, np.zeros(6), 0
             self._memories.clear()
+        if frame.depth is not None:
+            self._depth_ns = frame.stamp_ns
+            if self.segment and not self.segment.metric:
+                self.segment = self._earlier = None
 
     def _predicted(self, now: int, wheels: Pose | None) -> Pose:
         camera, fix = self._camera, self.fix
@@ -185,6 +192,8 @@ class Tracker:
 
     def _start_segment(self, frame: Frame, image: Pyramid) -> bool:
         lost, now, camera = self.segment, frame.stamp_ns, self._camera
+        if frame.depth is None and self._depth_ns and 0 < now - self._depth_ns < _SHORT_LOSS_NS:
+            return False  # the next frame will have its depth, and give metres at once
         if lost and lost.moving.crowded and now - lost.last.stamp_ns < _HIDDEN_NS:
             return False
         depth = camera.depth * (1 if frame.depth is None else camera.unit)

@@ -176,6 +176,23 @@ def test_wheels_make_one_cameras_odometry_metric_from_the_start(video):
     assert np.less(errors(fixes), (0.001, 0.01)).all()
 
 
+def test_a_camera_that_is_its_own_base_is_planar_too(video):
+    tracker = Tracker(OdometrySettings(planar=True))
+    first, *_, last = (tracker.track(frame).pose for frame in video[:50])
+    ours, true = (
+        a.inverse() @ b
+        for a, b in ((first, last), [DRIVE.bases[n] @ BASE_FROM_CAMERA for n in (0, 49)])
+    )
+    np.testing.assert_allclose(ours.vector, true.vector, atol=0.005)
+
+
+def test_once_depth_has_come_nothing_is_unscaled(video):
+    gaps = [replace(f, depth=None) if 20 <= n < 70 else f for n, f in enumerate(video)]
+    fixes, _ = follow(blind(gaps, range(20, 60)))
+    assert all(fix.metric for fix in fixes)
+    assert (fixes[68].known, fixes[75].known, fixes[75].state) == (False, True, State.TRACKING)
+
+
 def test_planar_poses_stay_level_on_a_robot_that_rocks():
     rocking = [
         base @ Pose.from_vector([0, 0, 0, 0.02 * np.sin(n / 2), 0.02 * np.sin(n / 3), 0])
