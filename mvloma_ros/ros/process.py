@@ -9,6 +9,7 @@ import traceback
 from collections.abc import Sequence
 from concurrent.futures import Future, wait
 from importlib import import_module
+from pathlib import Path
 from typing import Any
 
 import rclpy
@@ -20,6 +21,7 @@ from mvloma_ros.core.errors import InputError
 
 STEADY = Clock(clock_type=ClockType.STEADY_TIME)
 """For timers: a simulator's clock may stand still."""
+_PROMPT_REPAIR = Path(__file__).with_name("prompt_repair.xml")
 _GRACE_SECONDS = 1.2
 _REPLY_SECONDS = 0.3
 """For a service's answer to reach its caller."""
@@ -61,6 +63,8 @@ def run_node(name: str, ros_arguments: Sequence[str]) -> None:
 
     signal.signal(signal.SIGINT, stop)
     signal.signal(signal.SIGTERM, stop)
+    if name == "tracker" and not any("DEFAULT_PROFILES_FILE" in key for key in os.environ):
+        os.environ["FASTRTPS_DEFAULT_PROFILES_FILE"] = str(_PROMPT_REPAIR)
     try:
         rclpy.init(args=[name, *ros_arguments], signal_handler_options=SignalHandlerOptions.NO)
     except RuntimeError as error:
