@@ -10,11 +10,12 @@ from mvloma_ros.core.settings import (
     AllSettings,
     LoopClosureSettings,
     NodeSettings,
+    Schema,
     TrackerSettings,
 )
 
 _BOUNDS = {"minimum": ">=", "exclusiveMinimum": ">", "maximum": "<=", "exclusiveMaximum": "<"}
-_NODES = {
+_NODES: dict[str, type[Schema]] = {
     "star_matcher": NodeSettings,
     "tracker": TrackerSettings,
     "loop_closure": LoopClosureSettings,

@@ -72,7 +72,7 @@ class StarSolver:
         mask = self.mask_of(frame) if keypoints is None else None
         if moving is not None:
             still = cv2.resize(1 - moving, frame.image.shape[::-1], interpolation=cv2.INTER_NEAREST)
-            mask = np.asarray(still if mask is None else still & mask, np.uint8)
+            mask = np.asarray(still if mask is None else still * mask, np.uint8)
         features = self.matcher.extract(frame.pixels(self.matcher.uses_colour), mask, keypoints)
         sight = Sight.of(frame, Picture.of(frame.image, mask), float(features.pixel_size.mean()))
         return View(Key(run_id, keyframe_id), features, sight, 1e3 * (time.perf_counter() - start))

@@ -6,7 +6,6 @@ import numpy as np
 
 from mvloma_ros.core.local_map import LocalMap, Placed, Similarity, typical_depth
 from mvloma_ros.core.map import MapKeyframe
-from mvloma_ros.core.pose import Array
 from mvloma_ros.core.star import Key, Keyframe, Snapshot, Star
 from mvloma_ros.core.tasks import Task
 from mvloma_ros.geometry.placement import Placement, place
@@ -101,7 +100,8 @@ class Localizer:
         known = np.flatnonzero(inverse_depths > 0)
         known = known[np.argsort(~self._mapped[known], kind="stable")][:_LANDMARKS]
         points = lens.unproject(center.keypoints[known]) / inverse_depths[known, None]
-        known, points = (values[np.isfinite(points[:, 2])] for values in (known, points))
+        has_ray = np.isfinite(points[:, 2])
+        known, points = known[has_ray], points[has_ray]
         self._next_landmark += len(known)
         return LocalMap(
             self._revision,
@@ -126,22 +126,16 @@ class Localizer:
         inverse_depths = placed.inverse_depths.copy()
         mapped = np.zeros(len(inverse_depths), bool)
         for edge in (joint.edge for joint in reversed(placement.joints)):
-            if (number := atlas.numbers.get(edge.neighbor)) is not None:
-                other, matches, inliers = (
-                    atlas.keyframes[number],
-                    edge.matches,
-                    edge.estimate.inliers,
-                )
-                theirs = other.inverse_depths_at(matches.neighbor_indices[inliers])
-                at, theirs = matches.center_indices[inliers][theirs > 0], theirs
-                rays: Array = atlas.lens(other).unproject(
-                    matches.neighbor_pixels[inliers][theirs > 0]
-                )
-                center_from_other = placed.world_from_camera.inverse() @ other.world_from_camera
-                inverse_depths[at] = (
-                    1 / center_from_other.apply(rays / theirs[theirs > 0, None])[:, 2]
-                )
-                mapped[at] = True
+            if (number := atlas.numbers.get(edge.neighbor)) is None:
+                continue
+            other, matches = atlas.keyframes[number], edge.matches
+            theirs = other.inverse_depths_at(matches.neighbor_indices)
+            known = edge.estimate.inliers & (theirs > 0)
+            rays = atlas.lens(other).unproject(matches.neighbor_pixels[known])
+            center_from_other = placed.world_from_camera.inverse() @ other.world_from_camera
+            points = center_from_other.apply(rays / theirs[known, None])
+            at = matches.center_indices[known]
+            inverse_depths[at], mapped[at] = 1 / points[:, 2], True
         self._own[center.key] = replace(placed, inverse_depths=inverse_depths)
         if self._center and self._center.key == center.key:
             self._mapped = mapped

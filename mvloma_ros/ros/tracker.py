@@ -77,7 +77,8 @@ class TrackerNode(Node):
             frame = self._monitor.admit(entry.load())
             self._frame_id = frame.frame_id
             self._tracker.base.mount = self._mounts.of(frame.frame_id)
-            fix = self._tracker.track(frame, self._mask and self._mask.fitted(frame.image))
+            mask = self._mask.fitted(frame.image) if self._mask else None
+            fix = self._tracker.track(frame, mask)
         except FrameError as error:
             starting = isinstance(error, MissingInput) and self._camera.starting
             self._health.drop(Drop.STARTING if starting else error.cause, str(error))

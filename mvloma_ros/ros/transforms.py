@@ -57,7 +57,7 @@ class Transforms:
         )
 
     def _send(self, at_ns: int, parent: str, child: str, pose: Pose) -> None:
-        """tf2 wants a new stamp for each transform, so one that mends the last is a nanosecond on."""
+        """tf2 wants a new stamp for each transform, so a mended one comes a nanosecond later."""
         last_ns = self._sent_ns.get(child, 0)
         self._sent_ns[child] = at_ns = last_ns + 1 if 0 <= last_ns - at_ns < TIME_JUMP_NS else at_ns
         self._tf.publish(tf_message(header_message(make_message, at_ns, parent), child, pose))

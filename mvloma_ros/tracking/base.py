@@ -141,7 +141,9 @@ class Base:
         if fix.known:
             self._last_known = fix, camera.pose
             tie, self._lost_frames = None if fix.on_wheels else camera.tie, 0
-            self._known = tie and _Known(fix, tie.in_map(camera.pose), tie.keyframe, tie.revision)
+            self._known = None
+            if tie:
+                self._known = _Known(fix, tie.in_map(camera.pose), tie.keyframe, tie.revision)
 
     def can_catch_up(self, camera: CameraState) -> bool:
         """Whether the map knows the step from the last known pose, and that was only just now."""

@@ -12,10 +12,13 @@ from scipy.spatial import KDTree
 from mvloma_ros.core.camera import Camera
 from mvloma_ros.core.local_map import MIN_SHARED_DEPTHS, LocalMap
 from mvloma_ros.core.pose import Array, Pose
+from mvloma_ros.geometry.reprojection import Indices
 from mvloma_ros.geometry.resection import Exposure, Prior, resect
 from mvloma_ros.tracking import patches
+from mvloma_ros.tracking.judging import OUTLIER
 from mvloma_ros.tracking.points import Points, Trust
-from mvloma_ros.tracking.segment import FOLLOWED, MIN_POINTS, OUTLIER, Segment, Sighting
+from mvloma_ros.tracking.segment import FOLLOWED, MIN_POINTS, Segment
+from mvloma_ros.tracking.sighting import Sighting
 
 _DEPTH_SHARE = 0.04
 """A landmark's typical error, as a share of its inverse depth."""
@@ -75,11 +78,8 @@ def take_up(memory: Memory, local: LocalMap, before: float | None) -> Uptake:
     # The pixels' own rays lack what the map has found of the keyframe's shutter.
     there = local.keyframes[0].world_from_camera.inverse().apply(local.positions[chosen])
     new.directions = there @ then.pose.rotation.T * (new.inverse_depths / unit)[:, None]
-    new.sigmas, new.measured[:], new.trust[:] = (
-        _DEPTH_SHARE * new.inverse_depths,
-        True,
-        Trust.LANDMARK,
-    )
+    new.sigmas = _DEPTH_SHARE * new.inverse_depths
+    new.measured[:], new.trust[:] = True, Trust.LANDMARK
     new = new[np.isfinite(new.inverse_depths)]
     shift = Pose.identity()
     if len(new) >= MIN_POINTS and then.stamp_ns != segment.last.stamp_ns:
@@ -111,7 +111,7 @@ def _unit(memory: Memory, pixels: Array, distances: Array, before: float | None)
     return unit
 
 
-def _spread(then: Sighting, pixels: Array, lens: Camera) -> Array:
+def _spread(then: Sighting, pixels: Array, lens: Camera) -> Indices:
     """One from each cell, and then a second. The older a landmark is, the sooner."""
     size = np.array([lens.width, lens.height]) - 1 - patches.MARGIN
     usable = np.flatnonzero(((pixels >= patches.MARGIN) & (pixels <= size)).all(1))

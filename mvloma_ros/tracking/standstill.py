@@ -5,7 +5,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mvloma_ros.core.pose import Mask
-from mvloma_ros.tracking.segment import Segment, Sighting
+from mvloma_ros.tracking.segment import Segment
+from mvloma_ros.tracking.sighting import Sighting
 
 _INTERVAL_NS = 200_000_000
 """Long enough for a slow robot to change the picture."""

@@ -21,7 +21,8 @@ from mvloma_ros.tracking.landmarks import Memory
 from mvloma_ros.tracking.odometry import Step
 from mvloma_ros.tracking.pyramid import Pyramid
 from mvloma_ros.tracking.readout import Readout
-from mvloma_ros.tracking.segment import MIN_POINTS, Segment, Sighting, Support
+from mvloma_ros.tracking.segment import MIN_POINTS, Segment, Support
+from mvloma_ros.tracking.sighting import Sighting
 from mvloma_ros.tracking.standstill import Standstill
 
 _REMEMBERED = 100

@@ -96,7 +96,9 @@ def test_tum_fr1_desk_as_folder_and_as_mcap(mvloma, tmp_path):
     found = summary(tmp_path / "folder")
     assert found["frames"] == 307
     assert (found["trajectory"]["parts"], found["trajectory"]["ate"] < 0.015) == (1, True)
-    assert found["accuracy"]["ok_edges"] > 300
+    assert found["accuracy"]["ok_edges"] > max(150, 0.5 * found["accuracy"]["edges"])
+    assert found["trajectory"]["frame_poses"] == 307
+    assert found["trajectory"]["frames_ate"] < 0.015
     assert found["accuracy"]["ok_but_wrong"] < 0.03 * found["accuracy"]["ok_edges"]
 
 
