@@ -46,6 +46,11 @@ class Joint:
     def trusted(self) -> bool:
         return self.edge.estimate.status is Status.OK
 
+    @property
+    def sure(self) -> bool:
+        """A turn on the spot is no less certain, though it gives no length."""
+        return self.edge.estimate.status is not Status.AMBIGUOUS
+
 
 @dataclass(frozen=True)
 class Placement:

@@ -200,7 +200,8 @@ class Mapper:
             across = all(key.run_id == since.run_id and key < since for key in keys)
             if across and any(atlas.keyframes[n].look_alike for n in atlas.around(numbers)):
                 self.mark_look_alikes(numbers)
-            else:
+            # Nor does anything say how far it has gone, so an edge that is in doubt will not do.
+            elif not across or any(joint.sure for joint in placement.joints):
                 placements[submap] = placement
         return placements
 

@@ -9,6 +9,7 @@ import pytest
 from benchmarks.synthetic import CAMERA, Site, circle, line, pose
 from mvloma_ros import system
 from mvloma_ros.checks.lens import LensCorrection
+from mvloma_ros.core.estimate import Status
 from mvloma_ros.core.map import joined
 from mvloma_ros.core.settings import MapSettings, SlamSettings
 from mvloma_ros.core.tasks import TaskThreads
@@ -150,6 +151,15 @@ def test_poses_go_on_during_a_global_adjustment_and_take_up_its_lens(monkeypatch
     found = threads.start(back_end.settled()).result(60)
     threads.stop()
     assert site.map_ate(found) < 0.005
+
+
+@pytest.mark.parametrize(("status", "submaps"), [(Status.OK, 1), (Status.AMBIGUOUS, 2)])
+def test_only_a_sure_edge_joins_across_a_blind_stretch(status, submaps):
+    site = Site(line(np.arange(8) * 0.3))
+    slam = site.feed(Slam(site, SlamSettings(loop_inliers=5000)), range(7))
+    site.seeing_since = 7
+    slam.add(site.star(7, status=status))
+    assert len(slam.back_end.mapper.atlas.submaps) == submaps
 
 
 def test_depth_that_starts_late_makes_the_whole_map_metric():
