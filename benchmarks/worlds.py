@@ -13,7 +13,6 @@ from mvloma_ros.simulation.flight import pose_of, rendered_frame, stamp_of
 from mvloma_ros.simulation.renderer import Renderer
 from mvloma_ros.simulation.scenes import (
     BOXES,
-    BURIED,
     FACES,
     MATERIAL_FIELDS,
     SOLIDS,
@@ -58,7 +57,7 @@ class World:
     def _scene(self, view: Viewpoint) -> Scene:
         gaze = view.position + 4 * view.world_from_camera[:, 2]
         near = np.argsort(np.linalg.norm(self.centers - gaze, axis=1))[: BOXES - 1]
-        centers, half_sizes = np.tile([0, BURIED, 0.0], (SOLIDS, 1)), np.ones((SOLIDS, 3))
+        centers, half_sizes = np.tile([0, 1e3, 0.0], (SOLIDS, 1)), np.ones((SOLIDS, 3))
         rotations = np.tile(np.eye(3), (SOLIDS, 1, 1))
         materials = np.tile(self.materials[0], (SOLIDS, 1, 1))
         centers[0], half_sizes[0] = (0, -3, 0), (200, 3, 200)

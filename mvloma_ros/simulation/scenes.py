@@ -12,8 +12,6 @@ Array = NDArray[np.float64]
 BOXES = 40
 SOLIDS = 48
 FACES = 6
-BURIED = 1e3
-"""The y of a solid that the scene does not use: far below the floor."""
 MATERIAL_FIELDS = (
     "tile",
     "overlay_tile",
@@ -87,7 +85,7 @@ def sample_scene(rng: Generator, tiles: int, width: int) -> tuple[Scene, Viewpoi
     shapes = np.array([[1, 1, 1], [1, 1, 1], [1.4, 1.4, 0.06], [1.5, 0.1, 1.5], [0.1, 2.5, 0.1]])
     half_sizes *= shapes[rng.integers(len(shapes), size=SOLIDS)]
     centers = eye + rays * depth[:, None]
-    centers[rng.random(SOLIDS) > rng.uniform(0.1, 1.4), 1] = BURIED  # to vary the clutter
+    centers[rng.random(SOLIDS) > rng.uniform(0.1, 1.4), 1] = 1e3  # buried, to vary the clutter
     tilt = rng.uniform(-np.pi, np.pi, (SOLIDS, 3))
     tilt *= rng.random((SOLIDS, 1)) < (0.6, 0.25, 0.25)
     centers[0], half_sizes[0], tilt[0] = (low + high) / 2, (high - low) / 2, 0
@@ -135,3 +133,26 @@ def look_at(position: Array, target: Array, roll: float = 0.0) -> Array:
     x, y, z = target - position
     angles = np.arctan2(x, z), -np.arctan2(y, np.hypot(x, z)), roll
     return Rotation.from_euler("YXZ", angles).as_matrix()
+
+
+def sample_neighbors(
+    rng: Generator, scene: Scene, center: Viewpoint, depth: float, count: int
+) -> list[Viewpoint]:
+    """Views along a path, as keyframes are, or scattered around the centre's subject."""
+    forward = center.world_from_camera[:, 2]
+    driving, scattered = rng.random() < 0.2, rng.random() < 0.4
+    heading = forward * rng.choice([-1, 1]) * (1, 0, 1) if driving else rng.normal(size=3)
+    reach = depth * log_uniform(rng, 0.2, 1.7)[0]
+    glance = 0.05 if driving else rng.uniform(0.08, 0.4)
+    roll = np.radians(rng.choice([3, 10, 25, 50], p=[0.4, 0.3, 0.22, 0.08]))
+    zoom = 0.3 * (rng.random() < 0.15)
+    neighbors = []
+    for _ in range(count):
+        step = (heading + rng.normal(size=3) * (3 if scattered else 0.1)) * (1, 0.5, 1)
+        step *= reach * rng.uniform(0.03, 1) / np.linalg.norm(step)
+        step -= forward * max(0, step @ forward - 0.55 * depth)
+        position = scene.clamp_inside(center.position + step)
+        target = center.position + depth * (forward + glance * rng.normal(size=3) / center.focal)
+        turn = look_at(position, target + step * driving, roll * rng.normal())
+        neighbors.append(Viewpoint(position, turn, center.focal * np.exp(zoom * rng.normal())))
+    return neighbors

@@ -30,8 +30,7 @@ def degrade(images: Tensor) -> Tensor:
     images = images.clamp(1e-3, 1) ** uniform(-0.45, 0.3).exp()
     grain = torch.randn_like(images)
     grain = grain.lerp(2 * F.avg_pool2d(grain, 3, 1, 1), uniform(0, 1, 0.5))
-    gain = uniform(0.5, 1.5, 0.06)  # of a camera in the dark
-    images = images + grain * (uniform(-6.5, -3.6) + gain).exp() * (0.5 + images).sqrt()
+    images = images + grain * uniform(-6.5, -3.6).exp() * (0.5 + images).sqrt()
     return (_compress(images, uniform(0.002, 0.04, 0.6) + 1e-4).clamp(0, 1) * 255).round() / 255
 
 

@@ -7,10 +7,8 @@ import torch
 from torch import Tensor
 from torch.utils.data import Dataset
 
-from mvloma_ros.simulation.furniture import furnished
-from mvloma_ros.simulation.neighbors import sample_neighbors
 from mvloma_ros.simulation.renderer import Renderer, Shots
-from mvloma_ros.simulation.scenes import sample_scene
+from mvloma_ros.simulation.scenes import sample_neighbors, sample_scene
 from mvloma_ros.simulation.sensor import degrade
 
 _STRANGER_SHARE = 0.04
@@ -74,10 +72,9 @@ class StarPlans(Dataset[StarPlan]):
         shots = []
         for star in related:
             scene, center, depth = sample_scene(rng, self.tiles, self.width)
-            scene = furnished(rng, scene, center, depth, self.width)
-            own = [(scene, center), *sample_neighbors(rng, scene, center, depth, views - 1)]
+            viewpoints = [center, *sample_neighbors(rng, scene, center, depth, views - 1)]
             shots += [
-                shot if same else sample_scene(rng, self.tiles, self.width)[:2]
-                for shot, same in zip(own, star, strict=True)
+                (scene, view) if same else sample_scene(rng, self.tiles, self.width)[:2]
+                for view, same in zip(viewpoints, star, strict=True)
             ]
         return StarPlan(Shots.of(shots), torch.from_numpy(related))
