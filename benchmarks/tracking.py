@@ -180,7 +180,7 @@ def localize(arguments: argparse.Namespace, solver: StarSolver) -> None:
             start = time.perf_counter()
             found = _first_pose(solver, done.map, own[len(own) // 2 :])
             seconds.append(time.perf_counter() - start)
-            errors.append(found and _error(*found, mapped.frames, truth, scale))
+            errors.append(found and _error(*found, mapped.poses, truth, scale))
         right = sum(bool(e) and bool((np.array(e) <= _RIGHT).all()) for e in errors)
         wrong = sum(bool(e) and bool((np.array(e) > _WRONG).any()) for e in errors)
         print(
@@ -203,7 +203,7 @@ def _first_pose(solver: StarSolver, saved: Map, frames: list[Frame]) -> tuple[in
 def _error(
     stamp_ns: int, pose: Pose, mapped: list[tuple[int, Pose]], truth: Trajectory, scale: float
 ) -> tuple[float, float]:
-    """Against the nearest mapped frame, so that the map's own drift does not count."""
+    """Against the nearest keyframe, so that the map's own drift does not count."""
     true = truth.world_from_camera(stamp_ns)
     other_ns, other = min(
         mapped, key=lambda each: np.linalg.norm(truth.world_from_camera(each[0]).difference(true))

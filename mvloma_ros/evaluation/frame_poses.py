@@ -9,6 +9,8 @@ from mvloma_ros.evaluation.trajectories import StampedPoses
 
 _LEAST_WAY = 0.02
 """In scene depths. A shorter way between two keyframes says little about the scale there."""
+_AT_REST = 0.005
+"""In scene depths: two pixels."""
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,8 @@ def _corrected(
     held = [frame for frame in frames if frame.stamp_ns in final]
     if not held:
         return {}
+    if len(held) == 1 and not metric:  # nothing tells how far the others lie from it
+        frames = [f for f in frames if f.pose.distance_to(held[0].pose) < _AT_REST * f.depth]
     stamps, poses = [frame.stamp_ns for frame in held], {}
     scales = [1.0] * len(held) if metric else _scales(held, final)
     for frame in frames:

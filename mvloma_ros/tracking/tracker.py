@@ -34,7 +34,7 @@ _COAST_NS = 150_000_000
 _SHORT_LOSS_NS = 1_000_000_000
 """Up to this long, a lost segment is still sought, and the odometry makes up for what it missed."""
 _HIDDEN_NS = 5_000_000_000
-"""If things crowded the view when tracking was lost, they are taken to hide the world for up to
+"""If things crowded the view of the last known pose, they are taken to hide the world for up to
 this long. A new segment would follow them."""
 _AMPLE_POINTS = 25
 """With fewer, one wrong match can bend the pose."""
@@ -62,6 +62,7 @@ class Tracker:
         """The calibration as it is given, and as the map has refined it."""
         self._velocity, self._seen_ns = np.zeros(6), 0
         """On the camera's axes, at the last frame that showed something."""
+        self._hidden_until_ns = 0
         self._depth_ns: int | None = None
         """Of the last frame that had depth."""
 
@@ -112,6 +113,8 @@ class Tracker:
         self._standstill.update(self.segment)
         if self._standstill.contradicted or (not self.segment.has_scale and away > _SET_OFF):
             step, weak = Step(motion.scaled(0), None), True
+        crowded = self.segment.moving.crowded and step.covariance is not None
+        self._hidden_until_ns = now + _HIDDEN_NS if crowded else 0
         state = State.WEAK if weak else State.TRACKING
         return self.base.advance(now, state, self._camera, step, wheels)
 
@@ -156,6 +159,8 @@ class Tracker:
         back = self.fix.stamp_ns - frame.stamp_ns if self.fix else -1
         if 0 <= back < TIME_JUMP_NS:
             raise FrameError(Drop.OUT_OF_ORDER, "its stamp is not later than the last image's")
+        if abs(back) > _SHORT_LOSS_NS:  # nothing is known of what went on in between
+            self._hidden_until_ns = 0
         if frame.camera != self._given:
             self._lens = frame.camera
         if back > 0 or frame.camera != self._given:
@@ -195,7 +200,7 @@ class Tracker:
         lost, now, camera = self.segment, frame.stamp_ns, self._camera
         if frame.depth is None and self._depth_ns and 0 < now - self._depth_ns < _SHORT_LOSS_NS:
             return False  # the next frame will have its depth, and give metres at once
-        if lost and lost.moving.crowded and now - lost.last.stamp_ns < _HIDDEN_NS:
+        if now < self._hidden_until_ns:
             return False
         depth = camera.depth * (1 if frame.depth is None else camera.unit)
         first = Sighting(now, image, Exposure(camera.pose), depth)
