@@ -14,7 +14,9 @@ reaches two keyframes back."""
 _PARALLAX = 7.5
 """Degrees, at the median point. It gives depths to about a percent."""
 _LOST_LANDMARKS = 0.65
-"""The share that may go missing, or behind things, once the camera has moved a third as far."""
+"""The share that may go missing for any reason."""
+_MOVED = 0.25
+"""Of the way to the next keyframe. Before that, what goes missing is only hidden for a while."""
 _YOUNG, _YOUNG_SHARE = 3, 0.4
 """One camera's first keyframes come sooner, since it has no depths before them."""
 _PATIENCE_NS = 3_000_000_000
@@ -35,6 +37,8 @@ class KeyframeRule:
     def ask(self, segment: Segment) -> None:
         """For the segment's last frame."""
         points = segment.still
+        if (usable := ~segment.moving.masks(points.pixels)).any():
+            points = points[usable]
         self.since_ns, self.progress = segment.last.stamp_ns, 0.0
         self._points = points.rays(slice(None, None, 1 + len(points) // _SAMPLE))
         self._position, self._landmarks = segment.last.pose.translation, 0
@@ -50,7 +54,7 @@ class KeyframeRule:
         """After each tracked frame, in which it has seen that many."""
         last = segment.last
         view = self._points.projected(last.view, segment.lens)
-        inside, hidden = view.inside, segment.moving.covers(view.pixels)
+        inside, hidden = view.inside, segment.moving.masks(view.pixels)
         lost_view = 1 - float(inside.mean()) if len(inside) else 1.0
         here = last.pose
         there = replace(here, translation=self._position)
@@ -60,8 +64,8 @@ class KeyframeRule:
         if self._answers < _YOUNG and not segment.metric:
             self.progress /= _YOUNG_SHARE
         short = landmarks < (1 - _LOST_LANDMARKS) * self._landmarks
-        short |= bool((hidden | ~inside).sum() > _LOST_LANDMARKS * len(inside))
-        short &= self.progress > 1 / 3
+        short |= bool((hidden | ~inside).sum() > _LOST_VIEW * self._spacing * len(inside))
+        short &= self.progress > _MOVED
         if self._patience_ns and last.stamp_ns - self.since_ns > self._patience_ns:
             self._patience_ns, short = 2 * self._patience_ns, True
         if short or self.progress >= 1:

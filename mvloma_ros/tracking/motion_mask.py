@@ -71,6 +71,11 @@ class MotionMask:
         wider = cv2.dilate(self.cells.reshape(shape).astype(np.uint8), np.ones((3, 3)))
         return np.asarray(wider & ~self._proven.reshape(shape), np.uint8)
 
+    def masks(self, pixels: Array) -> Mask:
+        """Which of them the matcher would not use."""
+        image, cells = self.image(), self._grid.cells(pixels)
+        return np.zeros(len(cells), bool) if image is None else image.ravel()[cells] > 0
+
     def covers(self, pixels: Array) -> Mask:
         cells = self._grid.cells(pixels)
         return (self.cells & ~self._proven)[cells] & (not self.mixed)
