@@ -13,7 +13,7 @@ demo: setup
 	$(VENV)/bin/mvloma demo --output output/demo --overwrite
 
 test: peers
-	$(VENV)/bin/python -m pytest --numprocesses 2 --dist loadfile
+	$(VENV)/bin/python -m pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 # The tests on the oldest libraries that requirements/base.txt admits. It needs Python 3.10.
 lowest:

@@ -23,6 +23,13 @@ from mvloma_ros.simulation.flight import Flight, pose_of
 
 settings.register_profile("quick", derandomize=True, max_examples=40, deadline=None, database=None)
 settings.load_profile("quick")
+SLOWEST = "test_accuracy", "test_replay", "test_node", "test_loop", "test_navigation", "test_slam"
+
+
+def pytest_collection_modifyitems(items):
+    """The slowest files go first, so that the workers end together."""
+    ranks = {name: rank for rank, name in enumerate(SLOWEST)}
+    items.sort(key=lambda item: ranks.get(item.path.stem, len(ranks)))
 
 
 @pytest.fixture(scope="session")

@@ -90,7 +90,7 @@ class Outcome:
             truth and aligned(poses, truth, self.metric)
             for poses in (self.poses, self.odometry, self.frames)
         )
-        steps = np.linalg.norm(np.diff(closed.truth, axis=0), axis=1) if closed else None
+        steps = np.linalg.norm(np.diff(frames.truth, axis=0), axis=1) if frames else None
         return {
             "poses": len(self.poses),
             "parts": len(self.parts),

@@ -133,7 +133,7 @@ def test_tum_rgbd_needs_only_its_camera(mvloma, refusal, folder, shots, tmp_path
         lists["depth.txt"].append(f"{frame.stamp_ns / 1e9 - 0.015:.6f} depth/{number}.png")
     for name, lines in lists.items():
         (source / name).write_text("\n".join(lines))
-    flags = "--depth", "--output", tmp_path, *FAST
+    flags = "--depth", "--output", tmp_path, "--keyframe-motion", 0, *FAST
     assert "give a calibration with --camera" in refusal("replay", source, *flags)
     mvloma("replay", source, "--camera", folder / "camera.yaml", *flags)
     assert assert_scored(tmp_path)["trajectory"]["metric"]

@@ -43,6 +43,7 @@ def test_a_real_scene_under_projector_dots_gives_its_trajectory(mvloma, desk, tm
     summary = json.loads((tmp_path / "summary.json").read_text())
     assert (summary["trajectory"]["parts"], summary["trajectory"]["metric"]) == (1, True)
     assert summary["trajectory"]["ate"] < 0.02 < 1 < summary["trajectory"]["length"]
+    assert max(summary["trajectory"][name] for name in ("frames_ate", "odometry_ate")) < 0.02
     assert summary["accuracy"]["ok_but_wrong"] <= 0.02 * summary["accuracy"]["ok_edges"]
     assert [finding["subject"] for finding in summary["findings"]] == ["dots"]
 
