@@ -202,7 +202,7 @@ class Localization(BackEnd):
             return
         self._tell()
         self._describe_if_needed()
-        if not localizer.in_map or localizer.unheld % self._interval == 1:
+        if not localizer.in_map or (localizer.unheld - 1) % self._interval == 0:
             self._search_again()
 
     def hint(self, hint: Hint) -> None:

@@ -69,12 +69,13 @@ class SlamRun:
         poses = [found.stamped_poses(keys) for keys in parts]
         if self._localized:
             submap, poses = mapper.loaded[0], [sorted(self._localized.values(), key=itemgetter(0))]
-        metric = submap in found.metric
+        fix = self.slam.tracker.fix
+        metric = submap in found.metric if poses else bool(fix and fix.metric)
         run_id = parts[0][0].run_id if parts else self._front_end.run_id
         segments = [frames for key, frames in self._segments.items() if key[0] == run_id]
         return Outcome(
             poses,
-            self._odometry.get((run_id, metric), []),
+            self._odometry.get((run_id, metric)) or self._odometry.get((run_id, not metric), []),
             frame_poses(segments, poses[0] if poses else [], metric),
             {state.value: count for state, count in self._states.items()},
             [(places[a], places[b]) for a, b in loops if a in places and b in places],

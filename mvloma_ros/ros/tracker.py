@@ -82,6 +82,8 @@ class TrackerNode(Node):
         except FrameError as error:
             starting = isinstance(error, MissingInput) and self._camera.starting
             self._health.drop(Drop.STARTING if starting else error.cause, str(error))
+            if error.cause is Drop.OUT_OF_ORDER:  # stop coasting, or the wheels stay ahead for good
+                self._arrivals.append(start)
             return
         self._publish(fix)
         request = request_message(make_message, self._tracker.request(), frame.frame_id)

@@ -170,6 +170,16 @@ def test_wheels_bridge_a_blind_stretch_and_their_reset_is_no_motion(video):
     assert np.less(errors(fixes), (0.015, 0.4)).all()
 
 
+def test_without_images_it_coasts_on_the_wheels_and_then_sees_again(video):
+    tracker, fixes = Tracker(OdometrySettings()), []
+    tracker.base.mount = MOUNT
+    for number, (frame, base) in enumerate(zip(video, DRIVE.bases, strict=True)):
+        tracker.base.wheels.add(frame.stamp_ns, base)
+        fixes.append(tracker.coast() if 30 <= number < 45 else tracker.track(frame))
+    assert (states(fixes), tracker.coast()) == ([State.TRACKING, State.LOST, State.TRACKING], None)
+    assert np.less(errors(fixes), (0.015, 0.4)).all()
+
+
 def test_wheels_make_one_cameras_odometry_metric_from_the_start(video):
     fixes, _ = follow([replace(frame, depth=None) for frame in video[:50]], wheels=DRIVE.bases)
     assert all(fix.metric and fix.known for fix in fixes[1:])
