@@ -36,6 +36,13 @@ def tune_process() -> None:
             ctypes.CDLL(None).mallopt(option, mebibytes * 2**20)
 
 
+def release_memory() -> None:
+    """Give freed pages back. glibc keeps each thread's, so a process would creep up to the sum of
+    all its threads' peaks."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
+
+
 @cache
 def give_way() -> None:
     """Lower this process's priority, once, so that the tracker gets a core as its image arrives."""

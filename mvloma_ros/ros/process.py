@@ -18,10 +18,13 @@ from rclpy.executors import SingleThreadedExecutor
 from rclpy.signals import SignalHandlerOptions
 
 from mvloma_ros.core.errors import InputError
+from mvloma_ros.core.process import release_memory
 
 STEADY = Clock(clock_type=ClockType.STEADY_TIME)
 """For timers: a simulator's clock may stand still."""
 _PROMPT_REPAIR = Path(__file__).with_name("prompt_repair.xml")
+_RELEASE_SECONDS = 10.0
+"""Seldom enough that faulting the pages in again costs nothing."""
 _GRACE_SECONDS = 1.2
 _REPLY_SECONDS = 0.3
 """For a service's answer to reach its caller."""
@@ -72,6 +75,7 @@ def run_node(name: str, ros_arguments: Sequence[str]) -> None:
     node = import_module(f"mvloma_ros.ros.{name}").make_node()
     # Python runs signal handlers only between waits.
     node.create_timer(0.2, lambda: None, clock=STEADY)
+    node.create_timer(_RELEASE_SECONDS, release_memory, clock=STEADY)
     executor = SingleThreadedExecutor()
     executor.add_node(node)
     # Not spin_until_future_complete, which leaks a callback at every spin.
