@@ -51,6 +51,7 @@ def connect(player):
     rig = Rig(player)
     rig.status(lambda status: status["message"] != "not active")
     rig.until(lambda: rig.images.get_subscription_count() == 2)
+    rig.let_the_nodes_meet()
     return rig, {name: rig.hear(f"mvloma/{name}", kind) for name, kind in TOPICS.items()}
 
 

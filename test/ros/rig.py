@@ -57,6 +57,10 @@ class Rig:
     def pause(self, seconds):
         self.player.spin_until(lambda: False, seconds)
 
+    def let_the_nodes_meet(self):
+        """Having found this one, they may still miss each other until DDS's next announcement."""
+        self.pause(3.5)
+
     def status(self, condition=lambda status: True, node="star_matcher"):
         """The first diagnostic from now on that meets the condition."""
         reports, name = self.heard["/diagnostics"], f"/{self.prefix}{node}"

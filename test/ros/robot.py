@@ -52,6 +52,7 @@ class Robot(Rig):
         self.until(lambda: self.depths.get_subscription_count() == 2 * depth)
         self.until(lambda: self.static.get_subscription_count() == 2)
         self.status(lambda status: status["message"] != "not active")
+        self.let_the_nodes_meet()
 
     def drive(self, name, bases, blind=False, before=None, mapped=True):
         """`before` is called with each frame's stamp and base, before the frame is sent."""

@@ -48,6 +48,7 @@ with running_node(parameters, slam=True) as player:
     rig.until(
         lambda: clock.get_subscription_count() == 3 and rig.images.get_subscription_count() == 2
     )
+    rig.let_the_nodes_meet()
 
     rig.images.publish(camera_messages(replace(frames[0], stamp_ns=0))[0])
     found["start"] = rig.status(lambda status: status["dropped_starting"] == "1")
